@@ -1,0 +1,1 @@
+"""Hand-written C that generated files carry within them."""

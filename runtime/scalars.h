@@ -1,0 +1,32 @@
+/* Each operation must round on its own, in the order written, or the margins lose their exact bits. */
+#if defined(__FAST_MATH__) || (defined(__FINITE_MATH_ONLY__) && __FINITE_MATH_ONLY__)
+#error "fast-math changes this model's answers: build this file with -fno-fast-math"
+#endif
+#if defined(__clang__)
+#pragma STDC FP_CONTRACT OFF
+#elif defined(__GNUC__)
+#pragma GCC optimize("fp-contract=off")
+#endif
+
+/* Compilers take minutes over a forest inlined into one function, and gain nothing. */
+#if defined(__GNUC__)
+#define TREECOMP_NOINLINE __attribute__((noinline, unused))
+#else
+#define TREECOMP_NOINLINE
+#endif
+
+#define TREECOMP_DEFINE_BITS_AS(name, result, operand) \
+    static TREECOMP_INLINE result treecomp_bits_as_##name(operand x) { \
+        result y; \
+        memcpy(&y, &x, sizeof y); \
+        return y; \
+    }
+#if defined(__GNUC__)
+#define TREECOMP_INLINE inline __attribute__((unused))
+#else
+#define TREECOMP_INLINE inline
+#endif
+TREECOMP_DEFINE_BITS_AS(u32, uint32_t, float)
+TREECOMP_DEFINE_BITS_AS(f32, float, uint32_t)
+TREECOMP_DEFINE_BITS_AS(u64, uint64_t, double)
+TREECOMP_DEFINE_BITS_AS(f64, double, uint64_t)

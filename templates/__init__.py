@@ -1,0 +1,1 @@
+"""The shape of generated files, as Jinja templates."""

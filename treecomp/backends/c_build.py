@@ -1,0 +1,51 @@
+"""Builds a `Kernel` with the system's C compiler, and loads it with cffi."""
+
+import os
+import shlex
+import subprocess
+import tempfile
+import uuid
+import weakref
+from pathlib import Path
+
+import cffi
+
+from treecomp.backends.c_printer import print_c
+from treecomp.backends.native import NativeCode
+from treecomp.errors import BuildError
+from treecomp.kernel.program import Kernel
+
+_PREFIX = "kernel_"
+_WAY_OUT = 'install GCC or Clang, name one in the CC environment variable, or use backend="llvm", which needs neither'
+
+
+def build(kernel: Kernel) -> NativeCode:
+    with tempfile.TemporaryDirectory(prefix="treecomp-") as folder:
+        # The loader knows a library by its path, even once the file is gone, so no path may come up twice.
+        source, library = Path(folder, "kernel.c"), Path(folder, f"{uuid.uuid4().hex}.so")
+        source.write_text(print_c(kernel, "in_process.c.j2", _PREFIX), "ascii")
+        level = "-O2" if kernel.worth_optimizing else "-O0"
+        _run_compiler([level, "-pipe", "-ffp-contract=off", "-fPIC", "-shared", str(source), "-o", str(library), "-lm"])
+        return _load(kernel, library)
+
+
+def _run_compiler(arguments: list[str]) -> None:
+    compiler = os.environ.get("CC", "").strip() or "cc"
+    try:
+        done = subprocess.run([*shlex.split(compiler), *arguments], capture_output=True, text=True, errors="replace")
+    except (OSError, ValueError) as error:
+        raise BuildError(f"the C compiler {compiler!r} could not be run ({error}); {_WAY_OUT}") from error
+    if done.returncode:
+        raise BuildError(f"the C compiler {compiler!r} failed; {_WAY_OUT}. It said:\n{done.stderr[:2000]}")
+
+
+def _load(kernel: Kernel, path: Path) -> NativeCode:
+    ffi = cffi.FFI()
+    ffi.cdef("".join(f"void {_PREFIX}{entry.name}(void);" for entry in kernel.entries))
+    try:
+        library = ffi.dlopen(str(path))
+    except OSError as error:
+        raise BuildError(f"{error}; set TMPDIR to a folder from which code may run") from error
+    code = NativeCode(kernel, library, lambda name: int(ffi.cast("uintptr_t", getattr(library, _PREFIX + name))))
+    weakref.finalize(code, ffi.dlclose, library).atexit = False
+    return code

@@ -1,0 +1,119 @@
+"""Prints a `Kernel` as one C file. `templates/` holds the file's shape, and `runtime/` the C that it includes."""
+
+import functools
+import textwrap
+from collections.abc import Iterator
+from dataclasses import dataclass
+from importlib.resources import files
+
+import jinja2
+
+from treecomp.backends.c_values import ValuePrinter, spell_comment, spell_constant, spell_scalar_type
+from treecomp.kernel import program as p
+from treecomp.kernel.types import Pointer
+
+
+@dataclass(frozen=True)
+class PrintedFunction:
+    summary: str
+    signature: str
+    body: str
+    is_entry: bool
+    uses_vectors: bool
+
+
+def print_c(kernel: p.Kernel, template: str, prefix: str, **context: object) -> str:
+    """Render a template that extends `kernel.c.j2`. Every name in the file starts with `prefix`."""
+    values = ValuePrinter(prefix)
+    functions = [_function(values, function, function in kernel.entries) for function in kernel.functions]
+    return (
+        templates()
+        .get_template(template)
+        .render(
+            kernel=kernel,
+            prefix=prefix,
+            functions=functions,
+            tables=list(values.tables),
+            vector_types=list(values.vector_types),
+            **context,
+        )
+    )
+
+
+@functools.cache
+def templates() -> jinja2.Environment:
+    def read(name: str) -> str:
+        package = "treecomp.templates" if name.endswith(".j2") else "treecomp.runtime"
+        return files(package).joinpath(name).read_text("utf-8")
+
+    environment = jinja2.Environment(
+        loader=jinja2.FunctionLoader(read),
+        undefined=jinja2.StrictUndefined,
+        trim_blocks=True,
+        lstrip_blocks=True,
+        keep_trailing_newline=True,
+    )
+    environment.filters.update(c_type=spell_scalar_type, comment=spell_comment, entries=_entries, source=read)
+    return environment
+
+
+def _entries(table: p.Table) -> str:
+    literals = [spell_constant(table.element, entry).removesuffix("u") for entry in table.data.tolist()]
+    per_line = max(1, 116 // (max(map(len, literals)) + 2))
+    return ",\n".join("    " + ", ".join(literals[i : i + per_line]) for i in range(0, len(literals), per_line))
+
+
+def _function(values: ValuePrinter, function: p.Function, is_entry: bool) -> PrintedFunction:
+    vector_uses = values.vector_uses
+    lines = list(_block(values, function.body, "    "))
+    unused = [f"    (void){values.local(name)};" for name in function.parameters if name not in values.names]
+    returns = values.type(function.returns) if function.returns else "void"
+    parameters = ", ".join(values.declare(name) for name in function.parameters)
+    return PrintedFunction(
+        summary=textwrap.fill(" ".join(function.summary.split()), 114, subsequent_indent=" * "),
+        signature=f"{returns} {values.prefix}{function.name}({parameters})",
+        body="\n".join(unused + lines),
+        is_entry=is_entry,
+        uses_vectors=values.vector_uses > vector_uses,
+    )
+
+
+def _block(values: ValuePrinter, block: p.Block, indent: str) -> Iterator[str]:
+    for statement in block:
+        match statement:
+            case p.If():
+                note = f" /* {spell_comment(statement.note)} */" if statement.note else ""
+                yield f"{indent}if ({values.spell(statement.condition)}) {{{note}"
+                yield from _block(values, statement.then, indent + "    ")
+                if statement.otherwise:
+                    yield f"{indent}}} else {{"
+                    yield from _block(values, statement.otherwise, indent + "    ")
+                yield f"{indent}}}"
+            case p.For(counter=counter):
+                i, start, stop = values.local(counter), values.spell(statement.start), values.spell(statement.stop)
+                step = f"{i}++" if statement.step == 1 else f"{i} += {statement.step}"
+                yield f"{indent}for ({values.declare(counter)} = {start}; {i} < {stop}; {step}) {{"
+                yield from _block(values, statement.body, indent + "    ")
+                yield f"{indent}}}"
+            case _:
+                yield f"{indent}{_simple(values, statement)};"
+
+
+def _simple(values: ValuePrinter, statement: p.Statement) -> str:
+    match statement:
+        case p.Return():
+            return f"return {values.spell(statement.value)}"
+        case p.Let(name=name):
+            const = "" if statement.variable or isinstance(name.type, Pointer) else "const "
+            return f"{const}{values.declare(name)} = {values.spell(statement.value)}"
+        case p.LocalArray(name=name):
+            return f"{values.type(name.element)} {values.local(name)}[{statement.length}] = {{0}}"
+        case p.Assign():
+            return f"{values.local(statement.variable)} = {values.spell(statement.value)}"
+        case p.Store():
+            return f"{values.place(statement.pointer, statement.value.number)} = {values.spell(statement.value)}"
+        case p.Break():
+            return "break"
+        case p.Run():
+            return values.call(statement.function, statement.arguments)
+    raise AssertionError(statement)

@@ -1,0 +1,18 @@
+"""The CPU that this process runs on."""
+
+import functools
+
+import llvmlite.binding as llvm
+
+from treecomp.kernel.target import VECTOR_TARGETS, Target
+
+
+@functools.cache
+def runnable_targets() -> list[Target]:
+    """The vector targets whose instructions this CPU has, the best first."""
+    features = llvm.get_host_cpu_features()
+    return [target for target in VECTOR_TARGETS if all(features.get(name) for name in target.cpu_features)]
+
+
+def host_target() -> Target:
+    return runnable_targets()[0]

@@ -1,0 +1,169 @@
+"""Spells a kernel's types and expressions as LLVM instructions."""
+
+import struct
+from collections.abc import Callable, Sequence
+
+import numpy as np
+
+from treecomp.kernel import values as v
+from treecomp.kernel.program import Function, Table
+from treecomp.kernel.types import F32, F64, U8, Number, Pointer, Type
+
+_INTEGER_OPERATORS = {"+": "add", "-": "sub", "*": "mul", "&": "and", "|": "or", "^": "xor", "<<": "shl"}
+_OPERATORS = {
+    "f": {"+": "fadd", "-": "fsub", "*": "fmul", "/": "fdiv"},
+    "i": {**_INTEGER_OPERATORS, ">>": "ashr"},
+    "u": {**_INTEGER_OPERATORS, ">>": "lshr"},
+    "b": _INTEGER_OPERATORS,
+}
+_RELATIONS = {
+    "f": {"<": "fcmp olt", "<=": "fcmp ole", ">": "fcmp ogt", ">=": "fcmp oge", "==": "fcmp oeq", "!=": "fcmp une"},
+    "i": {"<": "icmp slt", "<=": "icmp sle", ">": "icmp sgt", ">=": "icmp sge", "==": "icmp eq", "!=": "icmp ne"},
+    "u": {"<": "icmp ult", "<=": "icmp ule", ">": "icmp ugt", ">=": "icmp uge", "==": "icmp eq", "!=": "icmp ne"},
+}
+# The intrinsic for each result and count of entries.
+_X86_LOOKUPS = {
+    (U8.times(64), 128): "avx512.vpermi2var.qi.512",
+    (U8.times(64), 64): "avx512.permvar.qi.512",
+    (U8.times(64), 16): "avx512.pshuf.b.512",
+    (U8.times(32), 16): "avx2.pshuf.b",
+    (U8.times(16), 16): "ssse3.pshuf.b.128",
+    (F32.times(16), 32): "avx512.vpermi2var.ps.512",
+    (F32.times(16), 16): "avx512.permvar.sf.512",
+    (F32.times(8), 8): "avx2.permps",
+    (F64.times(8), 16): "avx512.vpermi2var.pd.512",
+    (F64.times(8), 8): "avx512.permvar.df.512",
+}
+
+
+def spell_type(type: Type | None) -> str:
+    if type is None:
+        return "void"
+    if isinstance(type, Pointer):
+        return "ptr"
+    element = f"i{type.bits}" if type.kind != "f" else "float" if type.bits == 32 else "double"
+    return element if type.lanes == 1 else f"<{type.lanes} x {element}>"
+
+
+def spell_constant(type: Number, value: float) -> str:
+    if type.lanes > 1:
+        return f"splat ({spell_type(type.element)} {spell_constant(type.element, value)})"
+    if type.kind == "f":
+        return "0x" + struct.pack(">d", np.float32(value) if type.bits == 32 else value).hex().upper()
+    return str(value)
+
+
+class ValuePrinter:
+    """Appends the instructions that work values out, within one function."""
+
+    def __init__(self, prefix: str, neon: bool, address_of: Callable[[Table], str], declarations: set[str]) -> None:
+        self.lines: list[str] = []
+        self.operands: dict[v.Name, str] = {}  # what each name stands for at this point
+        self._prefix, self._neon, self._address_of, self._declarations = prefix, neon, address_of, declarations
+        self._count = 0
+
+    def fresh(self, name: str) -> str:
+        self._count += 1
+        return f"{name}.{self._count}"
+
+    def emit(self, instruction: str, name: str = "t") -> str:
+        result = "%" + self.fresh(name)
+        self.lines.append(f"  {result} = {instruction}")
+        return result
+
+    def typed(self, value: v.Value) -> str:
+        return f"{spell_type(value.type)} {self.operand(value)}"
+
+    def call(self, function: Function, arguments: Sequence[v.Value]) -> str:
+        listed = ", ".join(self.typed(argument) for argument in arguments)
+        return f"call {spell_type(function.returns)} @{self._prefix}{function.name}({listed})"
+
+    def operand(self, value: v.Value, name: str = "t") -> str:
+        match value:
+            case v.Name():
+                return self.operands[value]
+            case v.Constant():
+                return spell_constant(value.number, value.value)
+            case Table():
+                return self._address_of(value)
+            case v.HasVectors():
+                return "true"  # LLVM IR is always built for a known CPU
+            case v.View() if spell_type(value.type) == spell_type(value.operand.type):
+                return self.operand(value.operand)
+            case v.Convert() if spell_type(value.type) == spell_type(value.operand.type):
+                return self.operand(value.operand)
+        return self.emit(self._instruction(value), name)
+
+    def _instruction(self, value: v.Value) -> str:
+        type = spell_type(value.type)
+        match value:
+            case v.Binary(operator=operator, left=left, right=right):
+                return f"{_OPERATORS[left.number.kind][operator]} {self.typed(left)}, {self.operand(right)}"
+            case v.Compare(relation=relation, left=left, right=right):
+                return f"{_RELATIONS[left.number.kind][relation]} {self.typed(left)}, {self.operand(right)}"
+            case v.Load():
+                return f"load {type}, {self.typed(value.pointer)}, align {value.pointer.element.size}"
+            case v.Offset():
+                element = spell_type(value.element)
+                return f"getelementptr {element}, {self.typed(value.pointer)}, {self.typed(value.elements)}"
+            case v.Not():
+                return f"xor {self.typed(value.operand)}, {spell_constant(value.number, -1)}"
+            case v.Select():
+                return f"select {self.typed(value.condition)}, {self.typed(value.then)}, {self.typed(value.otherwise)}"
+            case v.Convert():
+                return f"{_conversion(value.operand.number, value.number)} {self.typed(value.operand)} to {type}"
+            case v.View():
+                return f"bitcast {self.typed(value.operand)} to {type}"
+            case v.Splat():
+                first = self.emit(f"insertelement {type} poison, {self.typed(value.operand)}, i32 0")
+                return f"shufflevector {type} {first}, {type} poison, <{value.number.lanes} x i32> zeroinitializer"
+            case v.Pack():
+                insert = f"insertelement {type} poison, {self.typed(value.lanes[0])}, i32 0"
+                for index, lane in enumerate(value.lanes[1:], 1):
+                    insert = f"insertelement {type} {self.emit(insert)}, {self.typed(lane)}, i32 {index}"
+                return insert
+            case v.Shuffle():
+                return _shuffle(self.typed(value.first), self.typed(value.second), value.picks)
+            case v.Lookup():
+                return self._lookup(value)
+            case v.Call():
+                return self.call(value.function, value.arguments)
+            case v.Log1p():
+                name = "log1pf" if value.type == F32 else "log1p"
+                return self._external(name, type, [(type, self.operand(value.operand))])
+        raise AssertionError(value)
+
+    def _lookup(self, lookup: v.Lookup) -> str:
+        result, type = lookup.number, spell_type(lookup.type)
+        if lookup.entries < result.lanes:  # the instruction looks in each 16 bytes on their own
+            part = self.typed(lookup.table.load(result.times(lookup.entries)))
+            tables = [self.emit(_shuffle(part, part, [lane % lookup.entries for lane in range(result.lanes)]))]
+        else:
+            starts = range(0, lookup.entries, result.lanes)
+            tables = [self.operand((lookup.table + start).load(result)) for start in starts]
+        arguments = [(type, table) for table in tables]
+        indices = spell_type(lookup.indices.type), self.operand(lookup.indices)
+        if self._neon:
+            return self._external(f"llvm.aarch64.neon.tbl{len(tables)}.v16i8", type, [*arguments, indices])
+        name = f"llvm.x86.{_X86_LOOKUPS[result, lookup.entries]}"
+        return self._external(name, type, [arguments[0], indices, *arguments[1:]])
+
+    def _external(self, name: str, returns: str, arguments: list[tuple[str, str]]) -> str:
+        self._declarations.add(f"declare {returns} @{name}({', '.join(type for type, _ in arguments)})")
+        return f"call {returns} @{name}({', '.join(' '.join(argument) for argument in arguments)})"
+
+
+def _shuffle(first: str, second: str, picks: Sequence[int]) -> str:
+    return f"shufflevector {first}, {second}, <{len(picks)} x i32> <{', '.join(f'i32 {pick}' for pick in picks)}>"
+
+
+def _conversion(source: Number, result: Number) -> str:
+    if source.kind == result.kind == "f":
+        return "fpext" if result.bits > source.bits else "fptrunc"
+    if source.kind == "f":
+        return "fptosi" if result.kind == "i" else "fptoui"
+    if result.kind == "f":
+        return "sitofp" if source.kind == "i" else "uitofp"
+    if result.bits < source.bits:
+        return "trunc"
+    return "sext" if source.kind == "i" else "zext"

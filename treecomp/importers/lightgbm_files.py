@@ -1,0 +1,153 @@
+"""LightGBM's two spellings of a model, text and `dump_model()` JSON, read into one: the text's arrays."""
+
+import re
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from treecomp.errors import ModelError
+from treecomp.importers.fields import floats, integers, refuse_unknown
+from treecomp.ir import Array
+from treecomp.ir.arrays import require, starts_of
+
+BY_CATEGORY, DEFAULT_LEFT, MISSING_MODE_SHIFT = 1, 2, 2  # the parts of a decision type
+MISSING_MODES = ("None", "Zero", "NaN")
+
+_INTEGER_FIELDS = {
+    *("num_leaves", "split_feature", "decision_type", "left_child", "right_child", "leaf_count", "internal_count"),
+    *("cat_boundaries", "cat_threshold", "is_linear", "num_features", "leaf_features"),
+}
+_FLOAT_FIELDS = {"split_gain", "threshold", "leaf_value", "internal_value", "leaf_const", "leaf_coeff"}
+_UNUSED_FIELDS = {"Tree", "num_cat", "leaf_weight", "internal_weight", "shrinkage"}
+_HEADER_FIELDS = {
+    *("tree", "name", "version", "num_class", "num_tree_per_iteration", "label_index", "max_feature_idx", "objective"),
+    *("average_output", "feature_names", "monotone_constraints", "feature_infos", "tree_sizes", "tree_info"),
+    *("feature_importances", "pandas_categorical"),
+}
+_DUMPED_SPLIT_FIELDS = {
+    *("split_index", "split_feature", "split_gain", "threshold", "decision_type", "default_left", "missing_type"),
+    *("internal_value", "internal_weight", "internal_count", "left_child", "right_child"),
+}
+_DUMPED_LEAF_FIELDS = {
+    "leaf_index",
+    "leaf_value",
+    "leaf_weight",
+    "leaf_count",
+    "leaf_const",
+    "leaf_features",
+    "leaf_coeff",
+}
+_DUMPED_INFINITY = 1e300
+
+Tree = dict[str, Array]
+
+
+@dataclass(frozen=True)
+class Model:
+    version: str
+    n_columns: int
+    names: list[str]
+    n_outputs: int
+    objective: str
+    averages: bool
+    trees: list[Tree]  # a category split's threshold numbers its set, and `codes` and `code_starts` hold the sets
+
+
+def from_text(text: str) -> Model:
+    body, end, _ = text.replace("\r\n", "\n").partition("\nend of trees")
+    if not end:
+        raise ModelError('the model is cut off: the line "end of trees" is absent')
+    header, *blocks = (_key_values(block) for block in re.split(r"\n(?=Tree=)", body))
+    if "tree_sizes" in header:
+        require(len(header["tree_sizes"].split()) == len(blocks), "its counts of trees disagree")
+    trees = [_text_tree(block, number) for number, block in enumerate(blocks)]
+    return _model(header, header["feature_names"].split(" "), "average_output" in header, trees)
+
+
+def from_dump(dump: dict[str, Any]) -> Model:
+    trees = [_dumped_tree(tree["tree_structure"]) for tree in dump["tree_info"]]
+    return _model(dump, dump["feature_names"], bool(dump["average_output"]), trees)
+
+
+def _model(header: dict[str, Any], names: list[str], averages: bool, trees: list[Tree]) -> Model:
+    refuse_unknown(header, _HEADER_FIELDS, "the header")
+    n_columns, n_outputs = int(header["max_feature_idx"]) + 1, int(header["num_tree_per_iteration"])
+    require(n_outputs == int(header["num_class"]), "its counts of classes disagree")
+    return Model(header["version"], n_columns, names, n_outputs, header.get("objective", ""), averages, trees)
+
+
+def _key_values(block: str) -> dict[str, str]:
+    lines = [line.partition("=") for line in block.split("\n") if line.strip()]
+    fields = {key.strip(): value.strip(" ") for key, _, value in lines}
+    require(len(fields) == len(lines), "a field is given twice")
+    return fields
+
+
+def _text_tree(block: dict[str, str], number: int) -> Tree:
+    refuse_unknown(block, _INTEGER_FIELDS | _FLOAT_FIELDS | _UNUSED_FIELDS, f"tree {number}")
+    require(block["Tree"] == str(number), f"tree {number} is out of order")
+    tree = {
+        name: np.array(text.split(), np.int64 if name in _INTEGER_FIELDS else np.float64)
+        for name, text in block.items()
+        if name not in _UNUSED_FIELDS
+    }
+    words, bounds = tree.get("cat_threshold", np.empty(0, np.int64)), tree.get("cat_boundaries", np.zeros(1, np.int64))
+    in_order = bounds[0] == 0 and bounds[-1] == len(words) and np.all(np.diff(bounds) >= 0)
+    require(in_order and np.all((words >= 0) & (words < 2**32)), f"a category set of tree {number} is out of range")
+    bits = np.flatnonzero(np.unpackbits(words.astype("<u4").view(np.uint8), bitorder="little"))
+    starts = np.searchsorted(bits, 32 * bounds)
+    return {**tree, "codes": bits - np.repeat(32 * bounds[:-1], np.diff(starts)), "code_starts": starts}
+
+
+def _dumped_tree(root: dict[str, Any]) -> Tree:
+    splits: list[dict[str, Any]] = []
+    leaves: list[dict[str, Any]] = []
+
+    def number(node: dict[str, Any]) -> int:
+        is_leaf = "leaf_value" in node
+        refuse_unknown(node, _DUMPED_LEAF_FIELDS if is_leaf else _DUMPED_SPLIT_FIELDS, "a node")
+        (leaves if is_leaf else splits).append(node)
+        return -len(leaves) if is_leaf else len(splits) - 1
+
+    number(root)
+    left, right, thresholds, kinds = [], [], [], []
+    sets: list[list[int]] = []
+    for split in splits:  # which grows as children are numbered
+        left.append(number(split["left_child"]))
+        right.append(number(split["right_child"]))
+        if split["decision_type"] not in ("<=", "==") or split["missing_type"] not in MISSING_MODES:
+            raise ModelError("a split is of an unknown kind; the file is damaged, or needs a newer treecomp")
+        by_category, mode = split["decision_type"] == "==", MISSING_MODES.index(split["missing_type"])
+        kinds.append(
+            BY_CATEGORY * by_category + DEFAULT_LEFT * bool(split["default_left"]) + (mode << MISSING_MODE_SHIFT)
+        )
+        thresholds.append(len(sets) if by_category else split["threshold"])
+        if by_category:
+            sets.append([int(code) for code in str(split["threshold"]).split("||") if code])
+
+    threshold = floats(thresholds, "threshold")
+    is_linear = "leaf_const" in leaves[0]
+    fields = {
+        "num_leaves": [len(leaves)],
+        "decision_type": kinds,
+        "left_child": left,
+        "right_child": right,
+        "is_linear": [is_linear],
+        "leaf_count": [leaf.get("leaf_count", 0) for leaf in leaves],
+        "leaf_value": [leaf["leaf_value"] for leaf in leaves],
+        **{
+            name: [split[name] for split in splits]
+            for name in ("split_feature", "split_gain", "internal_value", "internal_count")
+        },
+    }
+    if is_linear:
+        fields["leaf_const"] = [leaf["leaf_const"] for leaf in leaves]
+        fields["num_features"] = [len(leaf["leaf_features"]) for leaf in leaves]
+        fields |= {name: [term for leaf in leaves for term in leaf[name]] for name in ("leaf_features", "leaf_coeff")}
+    return {
+        **{name: (integers if name in _INTEGER_FIELDS else floats)(values, name) for name, values in fields.items()},
+        "threshold": np.where(np.abs(threshold) >= _DUMPED_INFINITY, np.copysign(np.inf, threshold), threshold),
+        "codes": integers([code for codes in sets for code in codes], "threshold"),
+        "code_starts": starts_of([len(codes) for codes in sets]),
+    }

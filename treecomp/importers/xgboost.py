@@ -1,0 +1,131 @@
+"""XGBoost 1.3 to 3.4, from a model document or a live object. Rules that changed follow the version that wrote it."""
+
+import json
+import tempfile
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from treecomp.errors import ModelError
+from treecomp.importers import ubjson
+from treecomp.importers.fields import floats, integers, refuse_unknown, to_float32
+from treecomp.importers.xgboost_objectives import output_of, starting_margins
+from treecomp.importers.xgboost_trees import read_trees
+from treecomp.ir import Array, Columns, Forest, InputRules
+from treecomp.ir.arrays import require
+from treecomp.ir.limits import Limit
+
+_LEARNER_FIELDS = {
+    "attributes",
+    "feature_names",
+    "feature_types",
+    "gradient_booster",
+    "learner_model_param",
+    "objective",
+}
+_PARAMETER_FIELDS = {"base_score", "boost_from_average", "num_class", "num_feature", "num_target"}
+_BOOSTER_FIELDS = {"name", "model", "gbtree", "weight_drop"}
+_MODEL_FIELDS = {"cats", "gbtree_model_param", "iteration_indptr", "tree_info", "trees", "weight_drop"}
+
+
+@dataclass(frozen=True)
+class _Wrapper:
+    """What a scikit-learn wrapper adds to its booster. A wrapper also stops at the best iteration."""
+
+    is_classifier: bool
+    classes: Any = None
+    missing: float | None = None
+
+
+def from_live(model: Any) -> tuple[Forest, float | None]:
+    if not hasattr(model, "get_booster"):
+        if not hasattr(model, "save_raw"):
+            raise ModelError("this is not a model; pass a Booster or one of XGBoost's scikit-learn estimators")
+        return _to_forest(_document_of(model), None), None
+    try:
+        booster = model.get_booster()
+    except ValueError:
+        raise ModelError("the model is not fitted; call its fit first") from None
+    wrapper = _Wrapper(hasattr(model, "predict_proba"), getattr(model, "classes_", None), model.missing)
+    return _to_forest(_document_of(booster), wrapper), wrapper.missing
+
+
+def _document_of(booster: Any) -> Any:
+    try:
+        return ubjson.parse(bytes(booster.save_raw("ubj")))
+    except TypeError:  # before 1.6, only a file can be JSON
+        with tempfile.TemporaryDirectory() as folder:
+            booster.save_model(path := str(Path(folder, "model.json")))
+            return json.loads(Path(path).read_bytes())
+
+
+def from_document(document: dict[str, Any]) -> tuple[Forest, float | None]:
+    """The forest, and the value that stands in for NaN if the document stores one."""
+    saved = document["learner"].get("attributes", {}).get("scikit_learn")
+    if saved is None:
+        return _to_forest(document, None), None
+    facts = json.loads(saved)
+    is_classifier = facts.get("_estimator_type") == "classifier" or "n_classes_" in facts
+    missing = None if facts.get("missing") is None else float(facts["missing"])
+    return _to_forest(document, _Wrapper(is_classifier, facts.get("classes_"), missing)), missing
+
+
+def _to_forest(document: dict[str, Any], wrapper: _Wrapper | None) -> Forest:
+    learner, version = document["learner"], tuple(integers(document["version"], "version").tolist())
+    if "gradient_booster" in learner and "learner_train_param" in learner:
+        raise ModelError("this holds XGBoost's settings, not its trees; write the model with save_model")
+    parameters, objective = learner["learner_model_param"], learner["objective"]["name"]
+    refuse_unknown(learner, _LEARNER_FIELDS, "the learner")
+    refuse_unknown(parameters, _PARAMETER_FIELDS, "learner_model_param")
+    n_outputs = Limit.OUTPUTS.check(max(1, int(parameters["num_class"]), int(parameters.get("num_target", 1))))
+
+    model, weights = _tree_model(learner["gradient_booster"])
+    trees, outputs = model["trees"], integers(model["tree_info"], "tree_info")
+    counts = {len(trees), len(outputs), int(model["gbtree_model_param"]["num_trees"])}
+    require(len(counts) == 1 and (weights is None or len(weights) in counts), "its counts of trees disagree")
+    if wrapper and "best_iteration" in learner["attributes"]:
+        kept = slice(_trees_in_rounds(model, outputs, int(learner["attributes"]["best_iteration"]) + 1, n_outputs))
+        trees, outputs, weights = trees[kept], outputs[kept], None if weights is None else weights[kept]
+
+    base_score = to_float32(floats(np.ravel(json.loads(parameters["base_score"])), "base_score"))
+    require(len(base_score) in (1, n_outputs), f"it has {n_outputs} outputs but {len(base_score)} base scores")
+    features, read = read_trees(trees, outputs, weights, version)
+    is_classifier = bool(wrapper and wrapper.is_classifier)
+    return Forest(
+        columns=_columns(int(parameters["num_feature"]), learner.get("feature_names")),
+        features=features,
+        trees=read,
+        base=starting_margins(objective, np.broadcast_to(base_score, n_outputs), version),
+        rules=InputRules(precision=np.float32),
+        output=output_of(objective, n_outputs, version, is_classifier, wrapper.classes if wrapper else None),
+        description=f"XGBoost {'.'.join(map(str, version))}, {objective}",
+    )
+
+
+def _tree_model(booster: dict[str, Any]) -> tuple[dict[str, Any], Array | None]:
+    """The part that holds the trees, and DART's weight for each, which has moved twice between releases."""
+    if booster["name"] not in ("gbtree", "dart"):
+        raise ModelError(f'booster "{booster["name"]}" has no trees to compile; train with booster="gbtree"')
+    model = (booster["gbtree"] if booster["name"] == "dart" else booster)["model"]
+    refuse_unknown(booster, _BOOSTER_FIELDS, "gradient_booster")
+    refuse_unknown(model, _MODEL_FIELDS, "the tree model")
+    weights = (
+        booster["weight_drop"] if booster["name"] == "dart" else booster.get("weight_drop", model.get("weight_drop"))
+    )
+    return model, None if weights is None or not len(weights) else to_float32(floats(weights, "weight_drop"))
+
+
+def _trees_in_rounds(model: dict[str, Any], outputs: Array, rounds: int, n_outputs: int) -> int:
+    require(rounds > 0, "its best iteration is negative")
+    if "iteration_indptr" in model:
+        starts = integers(model["iteration_indptr"], "iteration_indptr")
+        require(rounds < len(starts) and 0 <= starts[rounds] <= len(outputs), "its best iteration is past its last")
+        return int(starts[rounds])
+    return rounds * n_outputs * int(model["gbtree_model_param"].get("num_parallel_tree", 1))
+
+
+def _columns(count: int, names: list[str] | None) -> Columns:
+    made_up = not names or all(name == f"f{i}" for i, name in enumerate(names))
+    return Columns(count, None if made_up else tuple(names or ()))

@@ -1,0 +1,199 @@
+"""The trees of a forest, as one set of arrays with an entry for each node.
+
+Nodes lie in level order across all trees: first every root, then the children of the first split, of the second, and
+so on. Which nodes are splits therefore settles the whole shape. There are no links that could dangle or form a cycle,
+and each level is one slice, so a pass over any number of trees takes a few array operations a level.
+
+        tree 0      tree 1          node     0  1 | 2  3  4  5 | 6  7
+          0           1             splits   y  y | .  y  .  . | .  .
+        2   3       4   5           left     2  4 |    6       |
+           6 7
+"""
+
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Self
+
+import numpy as np
+
+from treecomp.ir.arrays import Array, Ragged, freeze, require, starts_of
+from treecomp.ir.limits import Limit
+
+LEAF = -1
+
+
+@dataclass(frozen=True, eq=False)
+class LinearLeaves:
+    """A leaf gives `intercept` plus each coefficient times its feature, added in order.
+
+    If one of its features is missing, it gives the node's plain `value` instead.
+    """
+
+    intercept: Array
+    features: Ragged
+    coefficients: Ragged
+
+    def __post_init__(self) -> None:
+        freeze(self, intercept=np.float64)
+        same_lengths = np.array_equal(self.features.starts, self.coefficients.starts)
+        require(same_lengths and len(self.features) == len(self.intercept), "linear leaves differ in length")
+
+    def take(self, indices: Array) -> Self:
+        return type(self)(self.intercept[indices], self.features.take(indices), self.coefficients.take(indices))
+
+
+@dataclass(frozen=True, eq=False)
+class Nodes:
+    """What each node holds, apart from its place in a tree.
+
+    A row goes right when its feature is above `threshold` or, at a `by_category` split, when its code is one of
+    `codes`. A row whose feature is missing goes right when `missing_right` is set.
+    """
+
+    feature: Array  # LEAF at a leaf
+    threshold: Array
+    by_category: Array
+    codes: Ragged
+    missing_right: Array
+    value: Array  # (nodes, outputs that one tree adds to)
+    cover: Array  # the weight of the training rows that reached the node
+    gain: Array
+    linear: LinearLeaves | None = None
+
+    def __post_init__(self) -> None:
+        freeze(self, feature=np.int64, threshold=np.float64, by_category=bool, missing_right=bool)
+        freeze(self, value=None, cover=np.float64, gain=np.float64)
+        flat = self.feature, self.threshold, self.by_category, self.missing_right, self.cover, self.gain
+        lengths = {len(self.codes), len(self.value), len(self.linear.intercept if self.linear else self.feature)}
+        shapes = {array.shape for array in flat} | {(length,) for length in lengths}
+        require(len(shapes) == 1 and self.value.ndim == 2, "node arrays differ in length")
+        Limit.NODES.check(len(self))
+
+    def __len__(self) -> int:
+        return len(self.feature)
+
+    def take(self, indices: Array) -> Self:
+        return type(self)(
+            feature=self.feature[indices],
+            threshold=self.threshold[indices],
+            by_category=self.by_category[indices],
+            codes=self.codes.take(indices),
+            missing_right=self.missing_right[indices],
+            value=self.value[indices],
+            cover=self.cover[indices],
+            gain=self.gain[indices],
+            linear=self.linear.take(indices) if self.linear else None,
+        )
+
+
+@dataclass(frozen=True, eq=False)
+class Trees:
+    nodes: Nodes
+    first_output: Array  # per tree: the first of the neighbouring outputs that it adds to
+
+    def __post_init__(self) -> None:
+        freeze(self, first_output=np.int64)
+        nodes, splits = self.nodes, self.splits
+        require(len(nodes) == len(self) + 2 * len(splits), "the count of nodes does not fit the count of splits")
+        require(self.left[splits] > splits, "a node is its own ancestor")
+        require(nodes.by_category[splits] | ~np.isnan(nodes.threshold[splits]), "a threshold is not a number")
+        require((nodes.codes.values >= 0) & (nodes.codes.values < 2**31), "a category code is out of range")
+        Limit.DEPTH.check(len(self.levels) - 1)
+
+    @classmethod
+    def linked(cls, nodes: Nodes, roots: Array, left: Array, right: Array, first_output: Array) -> Self:
+        """Trees from nodes in any order and each split's children. Nodes that no root reaches are dropped."""
+        require(len(roots) == len(first_output), "the count of trees does not fit their outputs")
+        children = np.stack([left, right], axis=1)
+        levels, seen = [np.asarray(roots, np.int64)], np.zeros(len(nodes), bool)
+        reached = 0
+        while len(level := levels[-1]):
+            require(level.min() >= 0 and level.max() < len(nodes), "a child's index is out of range")
+            reached += len(level)
+            require(reached <= len(nodes) and not seen[level].any(), "a tree has a cycle, or a node with two parents")
+            Limit.DEPTH.check(len(levels) - 1)
+            seen[level] = True
+            levels.append(children[level[nodes.feature[level] != LEAF]].ravel())
+        require(seen.sum() == reached, "a tree has a node with two parents")
+        return cls(nodes.take(np.concatenate(levels)), first_output)
+
+    def __len__(self) -> int:
+        return len(self.first_output)
+
+    def with_nodes(self, **changes: object) -> Self:
+        """The same shape with other contents."""
+        return replace(self, nodes=replace(self.nodes, **changes))  # type: ignore[arg-type]
+
+    @property
+    def leaf_width(self) -> int:
+        return int(self.nodes.value.shape[1])
+
+    @cached_property
+    def is_split(self) -> Array:
+        return np.asarray(self.nodes.feature != LEAF)
+
+    @cached_property
+    def splits(self) -> Array:
+        return np.flatnonzero(self.is_split)
+
+    @cached_property
+    def left(self) -> Array:
+        """Each split's left child; the right child follows it."""
+        return len(self) + 2 * starts_of(self.is_split)[:-1]
+
+    @cached_property
+    def levels(self) -> list[tuple[Array, slice]]:
+        """For each depth from the roots down: its splits, and the slice that holds their children in pairs."""
+        levels, start, stop = [], 0, len(self)
+        while start < stop:
+            splits = start + np.flatnonzero(self.is_split[start:stop])
+            start, stop = stop, stop + 2 * len(splits)
+            levels.append((splits, slice(start, stop)))
+        return levels
+
+    @cached_property
+    def tree(self) -> Array:
+        """The tree that each node is in."""
+        tree = np.arange(len(self.nodes))
+        for splits, children in self.levels:
+            tree[children] = tree[splits].repeat(2)
+        return tree
+
+    @cached_property
+    def depth(self) -> Array:
+        counts = [len(self), *(2 * len(splits) for splits, _ in self.levels)]
+        return np.repeat(np.arange(len(counts)), counts)
+
+    @cached_property
+    def height(self) -> Array:
+        """The most splits on a path from each node down to a leaf."""
+        height = np.zeros(len(self.nodes), np.int64)
+        for splits, children in reversed(self.levels):
+            height[splits] = 1 + np.maximum(height[children][::2], height[children][1::2])
+        return height
+
+    @cached_property
+    def n_leaves(self) -> Array:
+        """The count of leaves at or below each node."""
+        count = np.ones(len(self.nodes), np.int64)
+        for splits, children in reversed(self.levels):
+            count[splits] = count[children][::2] + count[children][1::2]
+        return count
+
+    @cached_property
+    def first_leaf(self) -> Array:
+        """The number of each node's leftmost leaf, counting leaves from left to right, tree after tree."""
+        first = np.empty(len(self.nodes), np.int64)
+        first[: len(self)] = starts_of(self.n_leaves[: len(self)])[:-1]
+        for splits, children in self.levels:
+            first[children] = first[splits].repeat(2)
+            first[children][1::2] += self.n_leaves[children][::2]
+        return first
+
+    @cached_property
+    def leaves(self) -> Array:
+        """The leaf nodes, by their number."""
+        nodes = np.flatnonzero(~self.is_split)
+        leaves = np.empty_like(nodes)
+        leaves[self.first_leaf[nodes]] = nodes
+        return leaves

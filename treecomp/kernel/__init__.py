@@ -1,0 +1,1 @@
+"""The code IR: small, typed and structured. It knows nothing of trees, and it has no optimiser."""

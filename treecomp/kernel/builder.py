@@ -1,0 +1,203 @@
+"""Writes a `Kernel` from Python that reads like the code it makes.
+
+@k.function(x=Pointer(F32), n=INDEX, returns=F32)
+def total(x: Value, n: Value) -> None:
+    result = k.variable("result", 0.0, F32)
+    for i in k.loop("i", n):        # a loop in the kernel; `for i in range(8)` would unroll
+        k.assign(result, result + x[i])
+    k.give(result)
+"""
+
+from collections import Counter
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass, field, replace
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from treecomp.kernel.program import (
+    Assign,
+    Break,
+    For,
+    Function,
+    If,
+    Kernel,
+    Let,
+    LocalArray,
+    Return,
+    Run,
+    Statement,
+    Store,
+    Table,
+)
+from treecomp.kernel.target import Target
+from treecomp.kernel.types import BOOL, INDEX, Number, Pointer, Type, number_of
+from treecomp.kernel.values import Call, Constant, Name, Operand, Value, coerce
+
+CACHE_LINE = 64
+
+
+@dataclass(frozen=True)
+class Region:
+    """A part of the scratch area that a caller lends to the kernel."""
+
+    element: Number
+    offset: int
+
+    def within(self, scratch: Value) -> Value:
+        return (scratch + self.offset).view(Pointer(self.element, writable=True))
+
+
+@dataclass
+class _Draft:
+    """A function that is being written."""
+
+    returns: Number | None
+    blocks: list[list[Statement]] = field(default_factory=lambda: [[]])
+    callees: dict[Function, None] = field(default_factory=dict)
+    names: Counter[str] = field(default_factory=Counter)
+
+
+class Builder:
+    def __init__(self, target: Target) -> None:
+        self.target = target
+        self._scratch_bytes = 0
+        self._drafts: list[_Draft] = []
+        self._global_names: Counter[str] = Counter()
+
+    def kernel(self, *entries: Function, worth_optimizing: bool = True) -> Kernel:
+        return Kernel(self.target, entries, self._scratch_bytes, worth_optimizing)
+
+    def table(self, name: str, data: NDArray[Any]) -> Table:
+        """Constant data that starts on a cache line. It is never empty, which C forbids."""
+        size = max(data.nbytes, data.itemsize)
+        memory = np.zeros(size + CACHE_LINE, np.uint8)
+        aligned = memory[-memory.ctypes.data % CACHE_LINE :][:size].view(data.dtype)
+        aligned[: data.size] = data.ravel()
+        return Table(Pointer(number_of(data.dtype)), _fresh(self._global_names, name), aligned)
+
+    def indices(self, name: str, data: NDArray[Any]) -> Table:
+        """A table of natural numbers in the narrowest type that holds them. Read it with `Value.index`."""
+        assert data.min(initial=0) >= 0
+        return self.table(name, data.astype(np.min_scalar_type(data.max(initial=0))))
+
+    def reserve(self, element: Number, length: int) -> Region:
+        region = Region(element, self._scratch_bytes)
+        self._scratch_bytes += -(-length * element.size // CACHE_LINE) * CACHE_LINE
+        return region
+
+    def function(
+        self, name: str = "", /, *, returns: Number | None = None, **parameters: Type
+    ) -> Callable[[Callable[..., None]], Function]:
+        """Decorate a Python function to run it at once and record what it writes."""
+
+        def record(write: Callable[..., None]) -> Function:
+            draft = _Draft(returns)
+            self._drafts.append(draft)
+            names = {key: self._name(key, type) for key, type in parameters.items()}
+            write(**names)
+            self._drafts.pop()
+            unique_name = _fresh(self._global_names, name or write.__name__)
+            body, summary = tuple(draft.blocks[0]), write.__doc__ or ""
+            return Function(unique_name, tuple(names.values()), returns, body, tuple(draft.callees), summary)
+
+        return record
+
+    def let(self, name: str, value: Value) -> Value:
+        """Work a value out here, once, and name it."""
+        if isinstance(value, Constant):
+            return value
+        assert isinstance(value.type, Pointer) or value.type.kind != "b" or value.type == BOOL
+        named = self._name(name, value.type)
+        self._add(Let(named, value, variable=False))
+        return named
+
+    def variable(self, name: str, initial: Operand, type: Type | None = None) -> Name:
+        if type is None:
+            type = initial.type if isinstance(initial, Value) else INDEX
+        variable = self._name(name, type)
+        self._add(Let(variable, coerce(initial, type), variable=True))
+        return variable
+
+    def array(self, name: str, element: Number, length: int) -> Value:
+        """An array on the stack, declared outside any loop."""
+        array = self._name(name, Pointer(element, writable=True))
+        self._add(LocalArray(array, max(length, 1)))
+        return array
+
+    def assign(self, variable: Name, value: Operand) -> None:
+        self._add(Assign(variable, coerce(value, variable.type)))
+
+    def store(self, pointer: Value, value: Operand) -> None:
+        """Write a scalar of the pointer's own type, or a vector of any type."""
+        assert pointer.type == Pointer(pointer.element, writable=True)
+        is_vector = isinstance(value, Value) and value.number.lanes > 1
+        self._add(Store(pointer, value if isinstance(value, Value) and is_vector else coerce(value, pointer.element)))
+
+    def loop(self, name: str, stop: Operand, *, start: Operand = 0, step: int = 1) -> Iterator[Value]:
+        """Use with `for`. The Python body runs once, to write the kernel's."""
+        if isinstance(start, int) and isinstance(stop, int) and start < stop <= start + step:
+            yield Constant(INDEX, start)
+            return
+        counter, end = self._name(name, INDEX), coerce(stop, INDEX)
+        if not isinstance(end, Name):
+            end = self.let(f"{name}_end", end)
+        with self._block() as body:
+            yield counter
+        self._add(For(counter, coerce(start, INDEX), end, step, tuple(body)))
+
+    @contextmanager
+    def when(self, condition: Value, note: str = "") -> Iterator[None]:
+        with self._block() as body:
+            yield
+        self._add(If(condition, tuple(body), (), note))
+
+    @contextmanager
+    def otherwise(self) -> Iterator[None]:
+        """The else branch of the `when` just before."""
+        branch = self._drafts[-1].blocks[-1].pop()
+        assert isinstance(branch, If)
+        with self._block() as body:
+            yield
+        self._add(replace(branch, otherwise=tuple(body)))
+
+    def leave_loop_if(self, condition: Value) -> None:
+        self._add(If(condition, (Break(),)))
+
+    def give(self, value: Operand) -> None:
+        """Return from the function."""
+        returns = self._drafts[-1].returns
+        assert returns
+        self._add(Return(coerce(value, returns)))
+
+    def call(self, function: Function, *arguments: Operand) -> Value:
+        """The result of a function that has no effects."""
+        assert function.returns
+        return Call(function.returns, function, self._arguments(function, arguments))
+
+    def run(self, function: Function, *arguments: Operand) -> None:
+        self._add(Run(function, self._arguments(function, arguments)))
+
+    def _arguments(self, function: Function, arguments: tuple[Operand, ...]) -> tuple[Value, ...]:
+        self._drafts[-1].callees[function] = None
+        return tuple(coerce(given, wanted.type) for given, wanted in zip(arguments, function.parameters, strict=True))
+
+    @contextmanager
+    def _block(self) -> Iterator[list[Statement]]:
+        blocks = self._drafts[-1].blocks
+        blocks.append([])
+        yield blocks[-1]
+        blocks.pop()
+
+    def _add(self, statement: Statement) -> None:
+        self._drafts[-1].blocks[-1].append(statement)
+
+    def _name(self, name: str, type: Type) -> Name:
+        return Name(type, _fresh(self._drafts[-1].names, name))
+
+
+def _fresh(taken: Counter[str], name: str) -> str:
+    taken[name] += 1
+    return name if taken[name] == 1 else _fresh(taken, f"{name}_{taken[name]}")

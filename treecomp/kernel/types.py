@@ -1,0 +1,62 @@
+"""The types of a kernel's values: numbers, vectors of numbers, and pointers to numbers."""
+
+from dataclasses import dataclass
+from typing import Any, Literal
+
+import numpy as np
+from numpy.typing import DTypeLike
+
+
+@dataclass(frozen=True)
+class Number:
+    kind: Literal["b", "u", "i", "f"]  # as in NumPy: Boolean, unsigned, signed, floating
+    bits: int
+    lanes: int = 1
+
+    def times(self, lanes: int) -> "Number":
+        return Number(self.kind, self.bits, lanes)
+
+    def filling(self, size: int) -> "Number":
+        """The vector of this element that is `size` bytes long, or the element itself if that is no shorter."""
+        return self.times(max(1, 8 * size // self.bits))
+
+    @property
+    def element(self) -> "Number":
+        return self.times(1)
+
+    @property
+    def unsigned(self) -> "Number":
+        return Number("u", self.bits, self.lanes)
+
+    @property
+    def size(self) -> int:
+        return self.bits // 8 * self.lanes
+
+    @property
+    def dtype(self) -> np.dtype[Any]:
+        return np.dtype(f"{self.kind}{self.bits // 8}")
+
+    def __str__(self) -> str:
+        return f"{self.kind}{self.bits}" + (f"x{self.lanes}" if self.lanes > 1 else "")
+
+
+@dataclass(frozen=True)
+class Pointer:
+    to: Number
+    writable: bool = False
+
+
+Type = Number | Pointer
+
+BOOL = Number("b", 1)
+U8, U32, U64 = Number("u", 8), Number("u", 32), Number("u", 64)
+I32, I64 = Number("i", 32), Number("i", 64)
+F32, F64 = Number("f", 32), Number("f", 64)
+INDEX = I64
+BUFFER = Pointer(U8, writable=True)  # untyped memory
+
+
+def number_of(dtype: DTypeLike) -> Number:
+    dtype = np.dtype(dtype)
+    assert dtype.kind in ("u", "i", "f"), dtype
+    return Number(dtype.kind, 8 * dtype.itemsize)  # type: ignore[arg-type]

@@ -1,0 +1,277 @@
+"""Expressions. They have no effects, and are worked out where a statement uses them, as in C.
+
+Python's operators build them. A Python number takes the type of the other operand, and a scalar beside a vector is
+copied to each lane. No other conversion is implied. Float operations round once each, in the order written.
+"""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Literal, NoReturn
+
+from treecomp.kernel.types import BOOL, INDEX, Number, Pointer, Type
+
+if TYPE_CHECKING:
+    from treecomp.kernel.program import Function
+
+Operator = Literal["+", "-", "*", "/", "&", "|", "^", "<<", ">>"]
+Relation = Literal["<", "<=", ">", ">=", "==", "!="]  # with a NaN, only != holds
+
+
+@dataclass(frozen=True, eq=False, slots=True)
+class Value:
+    type: Type
+
+    @property
+    def number(self) -> Number:
+        assert isinstance(self.type, Number), self.type
+        return self.type
+
+    @property
+    def element(self) -> Number:
+        """What a pointer points to."""
+        assert isinstance(self.type, Pointer), self.type
+        return self.type.to
+
+    def __add__(self, other: "Operand") -> "Value":
+        if isinstance(other, int) and other == 0:
+            return self
+        if isinstance(self.type, Pointer):
+            return Offset(self.type, self, coerce(other, INDEX))
+        return _binary("+", self, other)
+
+    def __sub__(self, other: "Operand") -> "Value":
+        return _binary("-", self, other)
+
+    def __mul__(self, other: "Operand") -> "Value":
+        return self if isinstance(other, int | float) and other == 1 else _binary("*", self, other)
+
+    def __truediv__(self, other: "Operand") -> "Value":
+        assert self.number.kind == "f"
+        return self if isinstance(other, int | float) and other == 1 else _binary("/", self, other)
+
+    def __and__(self, other: "Operand") -> "Value":
+        return _binary("&", self, other)
+
+    def __or__(self, other: "Operand") -> "Value":
+        return _binary("|", self, other)
+
+    def __xor__(self, other: "Operand") -> "Value":
+        return _binary("^", self, other)
+
+    def __lshift__(self, other: "Operand") -> "Value":
+        return _binary("<<", self, other)
+
+    def __rshift__(self, other: "Operand") -> "Value":
+        return _binary(">>", self, other)
+
+    def __invert__(self) -> "Value":
+        return Not(self.number, self)
+
+    def __lt__(self, other: "Operand") -> "Value":
+        return _compare("<", self, other)
+
+    def __le__(self, other: "Operand") -> "Value":
+        return _compare("<=", self, other)
+
+    def __gt__(self, other: "Operand") -> "Value":
+        return _compare(">", self, other)
+
+    def __ge__(self, other: "Operand") -> "Value":
+        return _compare(">=", self, other)
+
+    def equals(self, other: "Operand") -> "Value":
+        return _compare("==", self, other)
+
+    def differs(self, other: "Operand") -> "Value":
+        return _compare("!=", self, other)
+
+    def __bool__(self) -> NoReturn:
+        raise TypeError("a kernel value is not known until the kernel runs")
+
+    def __getitem__(self, index: "Operand") -> "Value":
+        return Load(self.element, self + index)
+
+    def load(self, type: Number) -> "Value":
+        """The number or vector at a pointer. Vectors need no alignment, and may be read as any type."""
+        assert type.lanes > 1 or type == self.element
+        return Load(type, self)
+
+    def index(self, position: "Operand") -> "Value":
+        """An entry of a table of integers, widened for arithmetic."""
+        return self[position].to(INDEX)
+
+    def to(self, element: Number) -> "Value":
+        """Each lane converted as by a C cast."""
+        type = element.times(self.number.lanes)
+        return self if type == self.type else Convert(type, self)
+
+    def view(self, type: Type) -> "Value":
+        """The same bits as another type."""
+        assert isinstance(type, Pointer) or type.size == self.number.size
+        return self if type == self.type else View(type, self)
+
+
+Operand = Value | int | float
+
+
+@dataclass(frozen=True, eq=False, slots=True)
+class Constant(Value):
+    value: int | float  # in every lane
+
+
+@dataclass(frozen=True, eq=False, slots=True)
+class Name(Value):
+    """A parameter, a loop counter, a named value or a variable."""
+
+    name: str
+
+
+@dataclass(frozen=True, eq=False, slots=True)
+class Binary(Value):
+    operator: Operator
+    left: Value
+    right: Value
+
+
+@dataclass(frozen=True, eq=False, slots=True)
+class Compare(Value):
+    relation: Relation
+    left: Value
+    right: Value
+
+
+@dataclass(frozen=True, eq=False, slots=True)
+class Not(Value):
+    operand: Value
+
+
+@dataclass(frozen=True, eq=False, slots=True)
+class Select(Value):
+    """Both sides may be worked out. A vector's condition compares vectors with lanes as wide as its own."""
+
+    condition: Value
+    then: Value
+    otherwise: Value
+
+
+@dataclass(frozen=True, eq=False, slots=True)
+class Convert(Value):
+    operand: Value
+
+
+@dataclass(frozen=True, eq=False, slots=True)
+class View(Value):
+    operand: Value
+
+
+@dataclass(frozen=True, eq=False, slots=True)
+class Offset(Value):
+    pointer: Value
+    elements: Value
+
+
+@dataclass(frozen=True, eq=False, slots=True)
+class Load(Value):
+    pointer: Value
+
+
+@dataclass(frozen=True, eq=False, slots=True)
+class Splat(Value):
+    operand: Value
+
+
+@dataclass(frozen=True, eq=False, slots=True)
+class Pack(Value):
+    lanes: tuple[Value, ...]
+
+
+@dataclass(frozen=True, eq=False, slots=True)
+class Shuffle(Value):
+    """Lane i is lane `picks[i]` of the two vectors laid end to end."""
+
+    first: Value
+    second: Value
+    picks: tuple[int, ...]
+
+
+@dataclass(frozen=True, eq=False, slots=True)
+class Lookup(Value):
+    """Lane i is `table[indices[i]]`, for indices below `entries`: one instruction, in a size that the target has."""
+
+    table: Value
+    entries: int
+    indices: Value
+
+
+@dataclass(frozen=True, eq=False, slots=True)
+class Call(Value):
+    function: "Function"
+    arguments: tuple[Value, ...]
+
+
+@dataclass(frozen=True, eq=False, slots=True)
+class Log1p(Value):
+    """log(1 + x) of a scalar, from the C library."""
+
+    operand: Value
+
+
+@dataclass(frozen=True, eq=False, slots=True)
+class HasVectors(Value):
+    """Whether the CPU that runs the kernel has the target's vector instructions."""
+
+    type: Type = BOOL
+
+
+def coerce(operand: Operand, type: Type) -> Value:
+    if not isinstance(operand, Value):
+        assert isinstance(type, Number)
+        return Constant(type, float(operand) if type.kind == "f" else int(operand))
+    if isinstance(type, Pointer):
+        assert operand.type in (type, Pointer(type.to, writable=True)), (operand.type, type)
+        return operand
+    if operand.type == type:
+        return operand
+    assert operand.type == type.element, (operand.type, type)
+    return Splat(type, operand)
+
+
+def select(condition: Value, then: Operand, otherwise: Operand) -> Value:
+    typed = then if isinstance(then, Value) else otherwise
+    assert isinstance(typed, Value)
+    type = typed.number.times(condition.number.lanes)
+    if type.lanes > 1:
+        assert isinstance(condition, Compare)
+        assert condition.left.number.bits == type.bits
+    return Select(type, condition, coerce(then, type), coerce(otherwise, type))
+
+
+def smaller(a: Value, b: Operand) -> Value:
+    """The smaller of two values; `a` if either is NaN."""
+    return select(a > b, b, a)
+
+
+def larger(a: Value, b: Operand) -> Value:
+    """The larger of two values; `a` if either is NaN."""
+    return select(a < b, b, a)
+
+
+def is_nan(x: Value) -> Value:
+    return x.differs(x)
+
+
+def shuffle(first: Value, second: Value, picks: Sequence[int]) -> Value:
+    assert first.type == second.type
+    assert len(picks) == first.number.lanes
+    return Shuffle(first.type, first, second, tuple(picks))
+
+
+def _binary(operator: Operator, left: Value, right: Operand) -> Value:
+    type = left.number
+    assert type.lanes > 1 or type.bits not in (8, 16), "C would widen these"
+    return Binary(type, operator, left, coerce(right, type))
+
+
+def _compare(relation: Relation, left: Value, right: Operand) -> Value:
+    lanes = left.number.lanes
+    return Compare(BOOL if lanes == 1 else BOOL.times(lanes), relation, left, coerce(right, left.type))

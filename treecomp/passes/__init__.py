@@ -1,0 +1,14 @@
+"""Pure functions from `Forest` to `Forest`. All are exact: no margin changes by a bit, for any row."""
+
+from treecomp.ir import Forest
+from treecomp.passes.siblings import merge_equal_siblings
+from treecomp.passes.unreachable import prune_unreachable
+from treecomp.passes.unused import drop_unused_features
+
+PASSES = [prune_unreachable, merge_equal_siblings, drop_unused_features]
+
+
+def simplify(forest: Forest) -> Forest:
+    for run in PASSES:
+        forest = run(forest)
+    return forest

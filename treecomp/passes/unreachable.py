@@ -1,0 +1,66 @@
+"""Splits that send every row the same way.
+
+What can reach a split is a range of numbers, and perhaps missing values. Only the ancestors that test the same
+feature narrow it, so each split inherits it from the nearest of those.
+"""
+
+from dataclasses import replace
+
+import numpy as np
+
+from treecomp.ir import Array, Forest, Ragged, Trees
+
+
+def prune_unreachable(forest: Forest) -> Forest:
+    """Replace each threshold split that its ancestors have decided by the child that rows reach. Exact."""
+    trees = forest.trees
+    splits = trees.splits[~trees.nodes.by_category[trees.splits]]
+    reaches_left, reaches_right = _reachable_sides(trees, splits)
+    if np.all(reaches_left & reaches_right):
+        return forest
+    stand_in = np.arange(len(trees.nodes))
+    stand_in[splits[~reaches_right]] = trees.left[splits[~reaches_right]]
+    stand_in[splits[~reaches_left]] = trees.left[splits[~reaches_left]] + 1
+    for level, _ in reversed(trees.levels):
+        stand_in[level] = stand_in[stand_in[level]]
+    left = np.where(trees.is_split, trees.left, 0)
+    pruned = Trees.linked(trees.nodes, stand_in[: len(trees)], stand_in[left], stand_in[left + 1], trees.first_output)
+    return replace(forest, trees=pruned)
+
+
+def _reachable_sides(trees: Trees, splits: Array) -> tuple[Array, Array]:
+    threshold, missing_right = trees.nodes.threshold[splits], trees.nodes.missing_right[splits]
+    with np.errstate(over="ignore"):
+        above = np.where(threshold == np.inf, np.nan, np.nextafter(threshold, np.inf))
+    # Numbers from `low` to `high` reach a split. A NaN bound fails every comparison: no number does.
+    low, high, missing = np.full(len(splits), -np.inf), np.full(len(splits), np.inf), np.ones(len(splits), bool)
+    generations, ancestor = _same_feature_ancestors(trees, splits)
+    for generation in range(1, len(generations)):
+        heirs = generations[generation]
+        parents = ancestor[heirs]
+        on_right = trees.first_leaf[splits[heirs]] >= trees.first_leaf[trees.left[splits[parents]] + 1]
+        low[heirs] = np.where(on_right, np.maximum(low[parents], above[parents]), low[parents])
+        high[heirs] = np.where(on_right, high[parents], np.minimum(high[parents], threshold[parents]))
+        missing[heirs] = missing[parents] & (missing_right[parents] == on_right)
+    return (
+        (low <= np.minimum(high, threshold)) | (missing & ~missing_right),
+        (np.maximum(low, above) <= high) | (missing & missing_right),
+    )
+
+
+def _same_feature_ancestors(trees: Trees, splits: Array) -> tuple[Ragged, Array]:
+    """Splits grouped by how many ancestors test their feature, and the nearest such ancestor of each.
+
+    A split spans a run of leaf numbers. With each feature's runs laid on a line of their own, they nest like brackets.
+    """
+    opens = trees.nodes.feature[splits] * len(trees.nodes) + trees.first_leaf[splits]
+    order = np.argsort(opens, kind="stable")  # of two that open together, level order has the outer one first
+    closes = np.sort(opens + trees.n_leaves[splits])
+    position = np.arange(len(splits))
+    nesting = position - np.searchsorted(closes, opens[order], side="right")
+    by_nesting = Ragged.grouped(position, nesting, 0)
+    keys = (nesting * len(splits) + position)[by_nesting.values]
+    enclosing = by_nesting.values[np.searchsorted(keys, keys - len(splits)) - 1]
+    ancestor = np.empty_like(position)
+    ancestor[order[by_nesting.values]] = order[enclosing]
+    return replace(by_nesting, values=order[by_nesting.values]), ancestor

@@ -1,0 +1,53 @@
+"""Spreads a batch over the CPUs. Workers are plain threads that sleep when there is no work."""
+
+import math
+import os
+from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
+from pathlib import Path
+
+_CPU_QUOTA = Path("/sys/fs/cgroup/cpu.max")
+
+
+def usable_cpus() -> int:
+    """The CPUs that this process may run on, within its container's quota."""
+    cpus = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+    with suppress(OSError, ValueError):  # no cgroup, or no quota
+        quota, period = map(int, _CPU_QUOTA.read_text().split())
+        return min(cpus, math.ceil(quota / period))
+    return cpus
+
+
+def _new_pool() -> None:
+    global _pool
+    _pool = ThreadPoolExecutor(os.cpu_count(), "treecomp")  # threads start when first needed
+
+
+_pool: ThreadPoolExecutor
+_new_pool()
+os.register_at_fork(after_in_child=_new_pool)  # a child has none of its parent's threads
+
+
+def spread(work: Callable[[int], None], starts: range, threads: int) -> None:
+    """Call `work` on each start. The caller works too, so a busy pool delays no one."""
+    pending = iter(starts)
+
+    def drain() -> None:
+        try:
+            for start in pending:
+                work(start)
+        finally:
+            for _ in pending:  # after an error or Ctrl-C, leave the other threads nothing to start
+                pass
+
+    helpers = []
+    with suppress(RuntimeError):  # no thread can start, as when Python is shutting down
+        for _ in range(min(threads, len(starts)) - 1):
+            helpers.append(_pool.submit(drain))
+    try:
+        drain()
+    finally:
+        for helper in helpers:
+            if not helper.cancel():
+                helper.result()

@@ -1,0 +1,90 @@
+"""Finds the bins of a block of values, one byte each, by a binary search with rows in the vector lanes.
+
+A ruler with more cuts than a byte can count is split into pages, and each page is searched on its own. A page's cuts
+are padded with infinities to 2**depth - 1 pivots and stored level by level, so each step is one table look-up. A NaN
+fails every `x <= pivot`, and so ends in the last bin, which no number reaches.
+"""
+
+from dataclasses import dataclass
+from typing import Self
+
+import numpy as np
+
+from treecomp.ir import Array, Ragged
+from treecomp.ir.arrays import places, runs, starts_of
+from treecomp.kernel.builder import Builder
+from treecomp.kernel.program import Function
+from treecomp.kernel.types import INDEX, U8, Number, Pointer
+from treecomp.kernel.values import Constant, Value, select
+from treecomp.kernel.vectors import LOOKUP_REACH, gather, look_up, lookup_pieces
+from treecomp.strategies.blocks import BLOCK_ROWS
+from treecomp.strategies.features import round_down
+from treecomp.strategies.rulers import Rulers
+
+MOST_CUTS = 254
+# A code's bin lies between two cuts, so neighbouring pages of codes share a cut.
+CODE_BINS = MOST_CUTS - 1
+# Past this many look-ups and selects, loading lane by lane is quicker.
+_MOST_PIECES = 4
+
+
+def bits_for(counts: Array) -> Array:
+    """The fewest bits that tell `counts` things apart."""
+    return np.asarray(np.frexp(counts - 1)[1], np.int64)
+
+
+@dataclass(frozen=True, eq=False)
+class Pages:
+    first: Array  # per ruler, then the count of pages
+    ruler: Array
+    cuts: Ragged
+    depth: Array
+
+    @classmethod
+    def of(cls, rulers: Rulers) -> Self:
+        advance = np.where(rulers.for_codes, CODE_BINS, MOST_CUTS)
+        counts = np.maximum(1, -(-(rulers.cuts.lengths - rulers.for_codes) // advance))
+        ruler = np.repeat(np.arange(len(rulers)), counts)
+        start = places(counts) * advance[ruler]
+        lengths = np.minimum(rulers.cuts.lengths[ruler] - start, MOST_CUTS)
+        cuts = Ragged(rulers.cuts.values[runs(rulers.cuts.starts[ruler] + start, lengths)], starts_of(lengths))
+        return cls(starts_of(counts), ruler, cuts, bits_for(lengths + 2))
+
+    def __len__(self) -> int:
+        return len(self.ruler)
+
+
+def define_search(k: Builder, pages: Pages, type: Number) -> Function:
+    vector = k.target.vector(type)
+    starts = starts_of(2**pages.depth)
+    # Cut c is at height `trailing zeros of (c + 1)` in the search tree.
+    owner, number = pages.cuts.owners, places(pages.cuts.lengths) + 1
+    slot = (2 ** pages.depth[owner] + number) // (2 * (number & -number))
+    values = np.full(starts[-1] + LOOKUP_REACH, np.inf)
+    values[starts[owner] + slot] = pages.cuts.values
+    pivots, pivot_starts = k.table("pivots", round_down(values, type)), k.indices("pivot_starts", starts)
+    depths = k.indices("page_depths", pages.depth)
+
+    def descend(level: int, own: Value, x: Value, n_rows: Value, nodes: Value) -> None:
+        table, entries = own + 2**level, 2**level
+        for row in k.loop("row", n_rows, step=vector.lanes):
+            node = k.let("node", (nodes + row).load(vector.unsigned) if level else Constant(vector.unsigned, 0))
+            if lookup_pieces(k.target, type, entries) <= _MOST_PIECES:
+                pivot = look_up(k, table, entries, node)
+            else:
+                pivot = gather(table, nodes + row, vector.lanes)
+            left = k.let("left", node + node)
+            k.store(nodes + row, select((x + row).load(vector) <= pivot, left, left + 1))
+
+    @k.function(page=INDEX, x=Pointer(type), n_rows=INDEX, bins=Pointer(U8, writable=True))
+    def search(page: Value, x: Value, n_rows: Value, bins: Value) -> None:
+        """Finds each value's bin on one page. Levels are the outer loop, so that no step waits for the one before."""
+        nodes = k.array("nodes", type.unsigned, BLOCK_ROWS)
+        own, depth = k.let("own", pivots + pivot_starts.index(page)), k.let("depth", depths.index(page))
+        for level in range(pages.depth.max(initial=0)):
+            with k.when(depth > level):
+                descend(level, own, x, n_rows, nodes)
+        for row in k.loop("row", n_rows, step=vector.lanes):
+            k.store(bins + row, (nodes + row).load(vector.unsigned).to(U8))
+
+    return search

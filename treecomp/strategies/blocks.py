@@ -1,0 +1,30 @@
+"""What all strategies share: they take rows a block at a time, and add each tree's leaves to the block's margins."""
+
+from dataclasses import dataclass
+from typing import Protocol
+
+from treecomp.kernel.values import Value
+
+BLOCK_ROWS = 512
+# A block's margins lie output after output. The gap keeps one row's values out of a single cache set.
+STRIDE = BLOCK_ROWS + 16
+
+
+@dataclass(frozen=True)
+class Rows:
+    """Up to a block of the caller's rows. Strides count elements, and may be negative."""
+
+    first: Value
+    count: Value
+    row_stride: Value
+    column_stride: Value
+
+
+class Strategy(Protocol):
+    def add_block(self, rows: Rows, margins: Value, scratch: Value) -> None:
+        """Write code that adds every tree to `margins[output * STRIDE + row]`. It may spoil those of absent rows."""
+
+
+class RowStrategy(Strategy, Protocol):
+    def add_row(self, row: Value, margins: Value) -> None:
+        """Write code that adds every tree to `margins[output]` for one dense row, using the stack alone."""

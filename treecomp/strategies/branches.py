@@ -1,0 +1,103 @@
+"""Each tree as a function of plain if/else code:
+
+    static float tree_0(const float *x) {
+        if (x[3] <= 0.5f) {
+            return -0.12f;
+        } else {
+            ...
+
+`x <= t` is false for NaN and so is `x > t`, so the choice between them sends missing values their way for free.
+"""
+
+from collections.abc import Callable
+from functools import cached_property
+
+import numpy as np
+
+from treecomp.ir import Forest
+from treecomp.kernel.builder import Builder
+from treecomp.kernel.program import Function
+from treecomp.kernel.types import I32, INDEX, number_of
+from treecomp.kernel.values import Value
+from treecomp.strategies.blocks import STRIDE, Rows
+from treecomp.strategies.features import round_down
+from treecomp.strategies.one_by_one import OneByOne
+from treecomp.strategies.row_bins import SetBits, bin_slot
+from treecomp.strategies.rulers import Rulers
+
+# C compilers limit nesting. Above this height, a split nests its smaller side and lets the larger one follow.
+_NESTED_HEIGHT = 24
+
+
+class Branches(OneByOne):
+    def __init__(self, k: Builder, forest: Forest) -> None:
+        super().__init__(k, forest, Rulers.of(forest, thresholds=False))
+        trees, nodes = forest.trees, forest.trees.nodes
+        self._sets = SetBits(k, self._rulers, leading=np.empty(0, bool))
+        self._thresholds = round_down(nodes.threshold, self._reader.precision).tolist()
+        self._gives_values = trees.leaf_width == 1 and not nodes.linear  # otherwise a tree gives its leaf's number
+        self._results = (nodes.value[:, 0] if self._gives_values else trees.first_leaf).tolist()
+        names = forest.columns.names
+        self._notes = [names[column] if names else "" for column in forest.features.column]
+        self._x, self._bins = k.reserve(self._reader.precision, self._n_features), k.reserve(I32, self._n_bins)
+
+    def add_block(self, rows: Rows, margins: Value, scratch: Value) -> None:
+        k = self._k
+        x, bins = k.let("x", self._x.within(scratch)), k.let("bins", self._bins.within(scratch))
+        for row in k.loop("row", rows.count):
+            self._read(rows.first + row * rows.row_stride, rows.column_stride, x, bins)
+            k.run(self._add_trees, x, bins, margins + row, STRIDE)
+
+    @cached_property
+    def _add_trees(self) -> Function:
+        k = self._k
+
+        @k.function(**self._add_trees_parameters)
+        def add_trees(x: Value, bins: Value, margins: Value, stride: Value) -> None:
+            for root, output in enumerate(self._forest.trees.first_output.tolist()):
+                result = k.call(self._define_tree(root), x, *([bins] if self._n_bins else []))
+                margin = margins + (stride * output if output else 0)
+                if self._gives_values:
+                    k.store(margin, margin[0] + result)
+                else:
+                    self._leaves.add(result, x, 1, margin, stride)
+
+        return add_trees
+
+    def _define_tree(self, root: int) -> Function:
+        parameters = {name: self._row_parameters[name] for name in ("x", "bins")[: 2 if self._n_bins else 1]}
+        returns = number_of(self._forest.base.dtype) if self._gives_values else INDEX
+
+        @self._k.function(f"tree_{root}", returns=returns, **parameters)
+        def tree(x: Value, bins: Value | None = None) -> None:
+            self._write(root, lambda node: self._test(node, x, bins))
+
+        return tree
+
+    def _write(self, node: int, test: Callable[[int], tuple[Value, bool]]) -> None:
+        """Recursion is at most `_NESTED_HEIGHT` deep, plus the logarithm of the tree's size."""
+        k, trees = self._k, self._forest.trees
+        while trees.is_split[node]:
+            condition, means_right = test(node)
+            then, otherwise = trees.left[node] + means_right, trees.left[node] + (not means_right)
+            nested = trees.height[node] <= _NESTED_HEIGHT
+            if not nested and trees.n_leaves[then] > trees.n_leaves[otherwise]:
+                condition, then, otherwise = ~condition, otherwise, then
+            with k.when(condition, self._notes[trees.nodes.feature[node]]):
+                self._write(then, test)
+            if nested:
+                with k.otherwise():
+                    self._write(otherwise, test)
+                return
+            node = otherwise
+        k.give(self._results[node])
+
+    def _test(self, node: int, x: Value, bins: Value | None) -> tuple[Value, bool]:
+        """A split's condition, and whether a row that meets it goes right."""
+        nodes = self._forest.trees.nodes
+        if nodes.by_category[node]:
+            assert bins is not None
+            bin = bins.index(int(bin_slot(self._rulers.ruler[node], True)))
+            return self._sets.bit(bin + int(self._sets.starts[self._rulers.test[node]])).differs(0), True
+        value, threshold = x[int(nodes.feature[node])], self._thresholds[node]
+        return (value <= threshold, False) if nodes.missing_right[node] else (value > threshold, True)

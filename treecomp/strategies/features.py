@@ -1,0 +1,58 @@
+"""Reading features from a user's row: the forest's input rules, for scalars and vectors alike."""
+
+import functools
+
+import numpy as np
+
+from treecomp.ir import Array, Forest
+from treecomp.kernel.builder import Builder
+from treecomp.kernel.program import Function, Table
+from treecomp.kernel.types import INDEX, Number, Pointer, number_of
+from treecomp.kernel.values import Value, select
+
+
+def round_down(bounds: Array, type: Number) -> Array:
+    """Bounds in a narrower type, such that `x <= bound` is unchanged for every x of that type."""
+    with np.errstate(over="ignore"):
+        nearest = bounds.astype(type.dtype)
+        return np.where(nearest > bounds, np.nextafter(nearest, type.dtype.type(-np.inf)), nearest)
+
+
+class FeatureReader:
+    def __init__(self, k: Builder, forest: Forest) -> None:
+        self._k, self._forest = k, forest
+        self.precision = number_of(forest.rules.precision)
+        self._columns = k.indices("feature_columns", forest.features.column)
+        self.read_row = functools.cache(self._read_row)
+        self._missing_range = functools.cache(self._missing_range_tables)
+
+    def apply_rules(self, x: Value, feature: Value) -> Value:
+        """A feature's value from its column's, which is in the forest's precision or a narrower one."""
+        k, type = self._k, x.number.element
+        x = k.let("value", x)
+        if self._forest.rules.zero_up_to:
+            tiny = float(round_down(np.array(self._forest.rules.zero_up_to), type))
+            x = k.let("value", select(x <= tiny, select(x >= -tiny, 0.0, x), x))
+        if not np.isnan(self._forest.features.missing_from).all():
+            low, high = (bounds[feature] for bounds in self._missing_range(type))
+            x = k.let("value", select(x <= high, select(x >= low, np.nan, x), x))
+        return x
+
+    def _missing_range_tables(self, type: Number) -> tuple[Table, Table]:
+        features = self._forest.features
+        return (
+            self._k.table("missing_from", -round_down(-features.missing_from, type)),
+            self._k.table("missing_to", round_down(features.missing_to, type)),
+        )
+
+    def _read_row(self, row_type: Number) -> Function:
+        k = self._k
+
+        @k.function(row=Pointer(row_type), column_stride=INDEX, x=Pointer(self.precision, writable=True))
+        def read_row(row: Value, column_stride: Value, x: Value) -> None:
+            """Picks the features that the trees use, and reads them as the source library does."""
+            for feature in k.loop("feature", len(self._forest.features)):
+                value = row[self._columns.index(feature) * column_stride].to(self.precision)
+                k.store(x + feature, self.apply_rules(value, feature))
+
+        return read_row
