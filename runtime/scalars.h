@@ -10,9 +10,13 @@
 
 /* Compilers take minutes over a forest inlined into one function, and gain nothing. */
 #if defined(__GNUC__)
-#define TREECOMP_NOINLINE __attribute__((noinline, unused))
+#define TREECOMP_NOINLINE __attribute__((noinline))
+#define TREECOMP_INLINE inline __attribute__((unused))
+#define TREECOMP_ALIGNED __attribute__((aligned(64)))
 #else
 #define TREECOMP_NOINLINE
+#define TREECOMP_INLINE inline
+#define TREECOMP_ALIGNED
 #endif
 
 #define TREECOMP_DEFINE_BITS_AS(name, result, operand) \
@@ -21,11 +25,6 @@
         memcpy(&y, &x, sizeof y); \
         return y; \
     }
-#if defined(__GNUC__)
-#define TREECOMP_INLINE inline __attribute__((unused))
-#else
-#define TREECOMP_INLINE inline
-#endif
 TREECOMP_DEFINE_BITS_AS(u32, uint32_t, float)
 TREECOMP_DEFINE_BITS_AS(f32, float, uint32_t)
 TREECOMP_DEFINE_BITS_AS(u64, uint64_t, double)

@@ -5,8 +5,19 @@ model.predict(X)
 """
 
 from treecomp.errors import BuildError, InputError, ModelError, TreecompError
+from treecomp.exporters import export
 from treecomp.importers import load
 from treecomp.ir import Forest
 from treecomp.predict import CompiledModel, compile
 
-__all__ = ["BuildError", "CompiledModel", "Forest", "InputError", "ModelError", "TreecompError", "compile", "load"]
+__all__ = [
+    "BuildError",
+    "CompiledModel",
+    "Forest",
+    "InputError",
+    "ModelError",
+    "TreecompError",
+    "compile",
+    "export",
+    "load",
+]

@@ -5,7 +5,6 @@ import shlex
 import subprocess
 import tempfile
 import uuid
-import weakref
 from pathlib import Path
 
 import cffi
@@ -46,6 +45,8 @@ def _load(kernel: Kernel, path: Path) -> NativeCode:
         library = ffi.dlopen(str(path))
     except OSError as error:
         raise BuildError(f"{error}; set TMPDIR to a folder from which code may run") from error
-    code = NativeCode(kernel, library, lambda name: int(ffi.cast("uintptr_t", getattr(library, _PREFIX + name))))
-    weakref.finalize(code, ffi.dlclose, library).atexit = False
-    return code
+
+    def address_of(name: str) -> int:
+        return int(ffi.cast("uintptr_t", getattr(library, _PREFIX + name)))
+
+    return NativeCode(kernel, address_of, lambda: ffi.dlclose(library))

@@ -1,14 +1,11 @@
 """Prints a `Kernel` as one C file. `templates/` holds the file's shape, and `runtime/` the C that it includes."""
 
-import functools
 import textwrap
 from collections.abc import Iterator
 from dataclasses import dataclass
-from importlib.resources import files
 
-import jinja2
-
-from treecomp.backends.c_values import ValuePrinter, spell_comment, spell_constant, spell_scalar_type
+from treecomp.backends.c_values import ValuePrinter, spell_comment
+from treecomp.backends.templates import render
 from treecomp.kernel import program as p
 from treecomp.kernel.types import Pointer
 
@@ -26,41 +23,9 @@ def print_c(kernel: p.Kernel, template: str, prefix: str, **context: object) -> 
     """Render a template that extends `kernel.c.j2`. Every name in the file starts with `prefix`."""
     values = ValuePrinter(prefix)
     functions = [_function(values, function, function in kernel.entries) for function in kernel.functions]
-    return (
-        templates()
-        .get_template(template)
-        .render(
-            kernel=kernel,
-            prefix=prefix,
-            functions=functions,
-            tables=list(values.tables),
-            vector_types=list(values.vector_types),
-            **context,
-        )
-    )
-
-
-@functools.cache
-def templates() -> jinja2.Environment:
-    def read(name: str) -> str:
-        package = "treecomp.templates" if name.endswith(".j2") else "treecomp.runtime"
-        return files(package).joinpath(name).read_text("utf-8")
-
-    environment = jinja2.Environment(
-        loader=jinja2.FunctionLoader(read),
-        undefined=jinja2.StrictUndefined,
-        trim_blocks=True,
-        lstrip_blocks=True,
-        keep_trailing_newline=True,
-    )
-    environment.filters.update(c_type=spell_scalar_type, comment=spell_comment, entries=_entries, source=read)
-    return environment
-
-
-def _entries(table: p.Table) -> str:
-    literals = [spell_constant(table.element, entry).removesuffix("u") for entry in table.data.tolist()]
-    per_line = max(1, 116 // (max(map(len, literals)) + 2))
-    return ",\n".join("    " + ", ".join(literals[i : i + per_line]) for i in range(0, len(literals), per_line))
+    declared = {"tables": list(values.tables), "vector_types": list(values.vector_types), "lookups": values.lookups}
+    size = sum(table.data.nbytes for table in values.tables)
+    return render(template, kernel=kernel, prefix=prefix, functions=functions, table_bytes=size, **declared, **context)
 
 
 def _function(values: ValuePrinter, function: p.Function, is_entry: bool) -> PrintedFunction:
@@ -107,7 +72,10 @@ def _simple(values: ValuePrinter, statement: p.Statement) -> str:
             const = "" if statement.variable or isinstance(name.type, Pointer) else "const "
             return f"{const}{values.declare(name)} = {values.spell(statement.value)}"
         case p.LocalArray(name=name):
-            return f"{values.type(name.element)} {values.local(name)}[{statement.length}] = {{0}}"
+            size = f"[{statement.length}]" if statement.length else "[1] = {0}"  # C has no empty arrays
+            return (
+                f"{values.type(name.element)} {values.local(name)}{size}{' TREECOMP_ALIGNED' * statement.for_vectors}"
+            )
         case p.Assign():
             return f"{values.local(statement.variable)} = {values.spell(statement.value)}"
         case p.Store():

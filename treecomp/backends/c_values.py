@@ -8,7 +8,7 @@ import numpy as np
 
 from treecomp.kernel import values as v
 from treecomp.kernel.program import Function, Table
-from treecomp.kernel.types import BOOL, BUFFER, F32, Number, Pointer, Type
+from treecomp.kernel.types import BOOL, BUFFER, F32, I32, Number, Pointer, Type
 
 # How tightly an expression binds. Bit operators count as loosest, since compilers warn when they are mixed unbracketed.
 _ATOM, _UNARY, _PRODUCT, _SUM, _RELATION, _LOOSE = range(6)
@@ -16,9 +16,11 @@ _BINDING = {"*": _PRODUCT, "/": _PRODUCT, "+": _SUM, "-": _SUM}
 
 
 def spell_scalar_type(type: Number) -> str:
+    if type.is_size:
+        return "size_t"
     if type.kind == "f":
         return "float" if type.bits == 32 else "double"
-    return "int" if type.kind == "b" else f"{'u' * (type.kind == 'u')}int{type.bits}_t"
+    return "int" if type.element in (BOOL, I32) else f"{'u' * (type.kind == 'u')}int{type.bits}_t"
 
 
 def spell_constant(type: Number, value: float) -> str:
@@ -30,6 +32,12 @@ def spell_constant(type: Number, value: float) -> str:
     if not math.isfinite(value):
         return "NAN" if math.isnan(value) else "INFINITY" if value > 0 else "-INFINITY"
     return f"{np.float32(value)!s}f" if type.bits == 32 else repr(value)
+
+
+def spell_entries(table: Table) -> str:
+    literals = [spell_constant(table.element, entry).removesuffix("u") for entry in table.data.tolist()]
+    per_line = max(1, 116 // (max(map(len, literals)) + 2))
+    return ",\n".join("    " + ", ".join(literals[i : i + per_line]) for i in range(0, len(literals), per_line))
 
 
 def spell_comment(text: str) -> str:
@@ -45,10 +53,13 @@ class ValuePrinter:
         self.prefix = prefix
         self.tables: dict[Table, None] = {}
         self.vector_types: dict[Number, None] = {}
+        self.lookups: dict[str, v.Lookup] = {}
         self.names: set[v.Name] = set()  # those that are read
         self.vector_uses = 0
 
     def type(self, type: Type) -> str:
+        if type == BUFFER:
+            return "void *"
         if isinstance(type, Pointer):
             return f"{'' if type.writable else 'const '}{spell_scalar_type(type.to)} *"
         if type.lanes == 1:
@@ -99,6 +110,13 @@ class ValuePrinter:
                 return self.prefix + value.name, _ATOM
             case v.Load():
                 return self.place(value.pointer, value.number), _UNARY
+            case v.Address():
+                return f"({self.type(value.type)})(uintptr_t){self.spell(value.pointer, _UNARY)}", _UNARY
+            case v.Offset() if value.type == BUFFER:
+                return (
+                    f"(void *)((char *){self.spell(value.pointer, _UNARY)} + {self.spell(value.elements, _PRODUCT)})",
+                    _UNARY,
+                )
             case v.Offset():
                 return f"{self.spell(value.pointer, _SUM)} + {self.spell(value.elements, _PRODUCT)}", _SUM
             case v.Compare():
@@ -113,8 +131,6 @@ class ValuePrinter:
                 return f"__builtin_convertvector({self.spell(value.operand)}, {self.type(value.type)})", _ATOM
             case v.View() if isinstance(value.type, Number) and value.type.lanes == 1:
                 return f"treecomp_bits_as_{value.type}({self.spell(value.operand)})", _ATOM
-            case v.View() if value.operand.type == BUFFER:  # by way of void, or compilers fear for the alignment
-                return f"({self.type(value.type)})(void *){self.spell(value.operand, _UNARY)}", _UNARY
             case v.Convert() | v.View():
                 return f"({self.type(value.type)}){self.spell(value.operand, _UNARY)}", _UNARY
             case v.Pack():
@@ -124,6 +140,7 @@ class ValuePrinter:
                 return f"TREECOMP_SHUFFLE({self.type(value.number.unsigned)}, {vectors}, {picks})", _ATOM
             case v.Lookup():
                 name = f"TREECOMP_LOOKUP_{value.entries}_{str(value.type).upper()}"
+                self.lookups[name] = value
                 return f"({self.type(value.type)}){name}({self._list((value.table, value.indices))})", _UNARY
             case v.Call():
                 return self.call(value.function, value.arguments), _ATOM

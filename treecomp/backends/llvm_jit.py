@@ -19,11 +19,18 @@ def build(kernel: Kernel) -> NativeCode:
         opt=2 if kernel.worth_optimizing else 0, codemodel="jitdefault", jit=True
     )
     # A context keeps every constant that it has seen, so each module gets one that is freed with it.
-    module = llvm.parse_assembly(print_llvm(kernel, _PREFIX, tables_by_address=True), llvm.create_context())
+    context = llvm.create_context()
+    module = llvm.parse_assembly(print_llvm(kernel, _PREFIX, tables_by_address=True), context)
     try:
         llvm.check_jit_execution()
     except OSError as error:
         raise BuildError(f'this system forbids executable memory ({error}); try backend="c"') from error
     engine = llvm.create_mcjit_compiler(module, machine)
     engine.finalize_object()
-    return NativeCode(kernel, engine, lambda name: engine.get_function_address(_PREFIX + name))
+
+    def free() -> None:
+        # Left to the garbage collector, the context might go first, and take the process with it.
+        engine.close()
+        context.close()
+
+    return NativeCode(kernel, lambda name: engine.get_function_address(_PREFIX + name), free)

@@ -91,7 +91,8 @@ class _FunctionPrinter:
                 operands = f"{values.typed(statement.value)}, {values.typed(pointer)}"
                 self._lines.append(f"  store {operands}, align {pointer.element.size}")
             case p.LocalArray(name=name):
-                values.operands[name] = values.emit(f"alloca {spell_type(name.element)}, i64 {statement.length}")
+                size = f"i64 {statement.length}, align {CACHE_LINE if statement.for_vectors else name.element.size}"
+                values.operands[name] = values.emit(f"alloca {spell_type(name.element)}, {size}")
             case p.For():
                 self._for(statement)
             case p.Break():

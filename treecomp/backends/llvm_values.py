@@ -47,7 +47,8 @@ def spell_type(type: Type | None) -> str:
 
 def spell_constant(type: Number, value: float) -> str:
     if type.lanes > 1:
-        return f"splat ({spell_type(type.element)} {spell_constant(type.element, value)})"
+        lane = f"{spell_type(type.element)} {spell_constant(type.element, value)}"
+        return f"<{', '.join([lane] * type.lanes)}>"  # `splat` would need LLVM 18
     if type.kind == "f":
         return "0x" + struct.pack(">d", np.float32(value) if type.bits == 32 else value).hex().upper()
     return str(value)
@@ -106,6 +107,8 @@ class ValuePrinter:
             case v.Offset():
                 element = spell_type(value.element)
                 return f"getelementptr {element}, {self.typed(value.pointer)}, {self.typed(value.elements)}"
+            case v.Address():
+                return f"ptrtoint {self.typed(value.pointer)} to {type}"
             case v.Not():
                 return f"xor {self.typed(value.operand)}, {spell_constant(value.number, -1)}"
             case v.Select():

@@ -1,27 +1,28 @@
 """Loaded machine code, and calls into it. cffi releases the GIL for the length of each call."""
 
+import weakref
 from collections.abc import Callable
-from dataclasses import dataclass
+from typing import Any
 
 import cffi
 
 from treecomp.kernel.program import Function, Kernel
 from treecomp.kernel.types import INDEX, Pointer
 
-ffi = cffi.FFI()
+ffi: Any = cffi.FFI()  # its stubs do not know that arrays are buffers
 
 
-@dataclass(frozen=True)
 class NativeCode:
-    """A built kernel. Its functions may be called for as long as this object lives."""
+    """A built kernel. Its functions may be called for as long as this object lives, and then `free` is called."""
 
-    kernel: Kernel  # owns the tables, whose addresses are in the code
-    owner: object  # owns the code
-    address_of: Callable[[str], int]
+    def __init__(self, kernel: Kernel, address_of: Callable[[str], int], free: Callable[[], None]) -> None:
+        self.kernel = kernel  # owns the tables, whose addresses are in the code
+        self._address_of = address_of
+        weakref.finalize(self, free).atexit = False  # at exit, another thread may still be in the code
 
     def function(self, entry: Function) -> Callable[..., None]:
         assert entry.returns is None
         assert all(isinstance(name.type, Pointer) or name.type == INDEX for name in entry.parameters)
         types = ", ".join("void *" if isinstance(name.type, Pointer) else "int64_t" for name in entry.parameters)
-        pointer: Callable[..., None] = ffi.cast(f"void (*)({types})", self.address_of(entry.name))  # type: ignore[assignment]
+        pointer: Callable[..., None] = ffi.cast(f"void (*)({types})", self._address_of(entry.name))
         return pointer

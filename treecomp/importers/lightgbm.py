@@ -27,7 +27,7 @@ _OUTPUTS = {
 
 def from_live(model: Any) -> tuple[Forest, None]:
     is_wrapper = hasattr(type(model), "booster_")
-    if not is_wrapper and not hasattr(model, "model_to_string"):
+    if not is_wrapper and not hasattr(type(model), "dump_model"):
         raise ModelError("this is not a model; pass a Booster or one of LightGBM's scikit-learn estimators")
     if is_wrapper and not hasattr(model, "booster_"):
         raise ModelError("the model is not fitted; call its fit first")

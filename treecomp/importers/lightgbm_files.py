@@ -55,7 +55,7 @@ class Model:
 
 
 def from_text(text: str) -> Model:
-    body, end, _ = text.replace("\r\n", "\n").partition("\nend of trees")
+    body, end, _ = text.replace("\r", "\n").partition("\nend of trees")
     if not end:
         raise ModelError('the model is cut off: the line "end of trees" is absent')
     header, *blocks = (_key_values(block) for block in re.split(r"\n(?=Tree=)", body))
@@ -79,7 +79,7 @@ def _model(header: dict[str, Any], names: list[str], averages: bool, trees: list
 
 def _key_values(block: str) -> dict[str, str]:
     lines = [line.partition("=") for line in block.split("\n") if line.strip()]
-    fields = {key.strip(): value.strip(" ") for key, _, value in lines}
+    fields = {key.strip(): value.strip(" \t") for key, _, value in lines}
     require(len(fields) == len(lines), "a field is given twice")
     return fields
 

@@ -3,6 +3,7 @@
 import codecs
 import json
 import os
+import re
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import replace
@@ -20,16 +21,13 @@ Source = object  # a path, a file's bytes, a parsed JSON model, a live model or 
 
 _READABLE = "XGBoost JSON or UBJSON, or LightGBM text or JSON"
 _LIVE_IMPORTERS = {"xgboost": xgboost.from_live, "lightgbm": lightgbm.from_live}
-_UNPICKLE = "which can run code; if you trust it, load it yourself and pass the model, or call its save_model"
+_PICKLE = rb"\x80|c[\w.]+\n[\w.]+\n|\([dl]p0"
 _OTHER_FORMATS = {
-    b"\x80": f"this is a pickle, {_UNPICKLE}",
-    b"ccopy_reg": f"this is a pickle, {_UNPICKLE}",
-    b"binf": "this is XGBoost's legacy binary format; load it in XGBoost 2.1 or older and save it as .json or .ubj",
-    b"\x1f\x8b": "this file is compressed; unpack it first",
-    b"PK": "this is a zip archive; unpack the model first",
-    b"version https://git-lfs": "this is a Git LFS pointer; fetch the model with `git lfs pull`",
-    codecs.BOM_UTF16_LE: "this file is UTF-16; save it as UTF-8",
-    codecs.BOM_UTF16_BE: "this file is UTF-16; save it as UTF-8",
+    _PICKLE: "this is a pickle, which can run code; if you trust it, load it yourself and pass the model",
+    rb"binf": "this is XGBoost's legacy binary format; load it in XGBoost 2.1 or older and save it as .json or .ubj",
+    rb"\x1f\x8b|PK|BZh|\xfd7zXZ": "this file is compressed; unpack it first",
+    rb"version https://git-lfs": "this is a Git LFS pointer; fetch the model with `git lfs pull`",
+    rb"\xff\xfe|\xfe\xff": "this file is UTF-16; save it as UTF-8",
 }
 
 
@@ -57,7 +55,7 @@ def load(source: Source, *, missing: float | None = None) -> Forest:
 def _blamed_on(name: str) -> Iterator[None]:
     """Name the source in errors. Importers index documents plainly, and whatever has the wrong shape ends here."""
     try:
-        with np.errstate(over="ignore"):
+        with np.errstate(all="ignore"):
             yield
     except ModelError as error:
         raise ModelError(f"{name}: {error}") from None
@@ -92,7 +90,7 @@ def _from_bytes(content: bytes) -> tuple[Forest, float | None]:
     if content[:2] in ubjson.OPENINGS:
         return _from_document(ubjson.parse(content))
     for opening, refusal in _OTHER_FORMATS.items():
-        if content.startswith(opening):
+        if re.match(opening, content):
             raise ModelError(refusal)
     start = content[:4096].removeprefix(codecs.BOM_UTF8).lstrip()
     if start.startswith(b"{"):

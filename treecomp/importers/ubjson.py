@@ -50,7 +50,7 @@ class _Reader:
     def _array(self, nesting: int) -> Any:
         if self._skip(b"$"):
             marker = self._take(1)
-            if marker not in _NUMBERS or not self._skip(b"#"):
+            if self._take(1) != b"#" or marker not in _NUMBERS:
                 raise self._unexpected()
             return self._numbers(marker, self._length())
         if self._skip(b"#"):

@@ -2,7 +2,7 @@
 
 import json
 import tempfile
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
@@ -12,7 +12,7 @@ from treecomp.errors import ModelError
 from treecomp.importers import ubjson
 from treecomp.importers.fields import floats, integers, refuse_unknown, to_float32
 from treecomp.importers.xgboost_objectives import output_of, starting_margins
-from treecomp.importers.xgboost_trees import read_trees
+from treecomp.importers.xgboost_trees import STRAY_CODES_GO_LEFT, read_trees
 from treecomp.ir import Array, Columns, Forest, InputRules
 from treecomp.ir.arrays import require
 from treecomp.ir.limits import Limit
@@ -37,6 +37,9 @@ class _Wrapper:
     is_classifier: bool
     classes: Any = None
     missing: float | None = None
+    best_trees: int | None = (
+        None  # for each output, in the best iteration; before 1.6 nothing else tells a round's size
+    )
 
 
 def from_live(model: Any) -> tuple[Forest, float | None]:
@@ -48,28 +51,40 @@ def from_live(model: Any) -> tuple[Forest, float | None]:
         booster = model.get_booster()
     except ValueError:
         raise ModelError("the model is not fitted; call its fit first") from None
-    wrapper = _Wrapper(hasattr(model, "predict_proba"), getattr(model, "classes_", None), model.missing)
+    wrapper = _Wrapper(
+        hasattr(model, "predict_proba"),
+        getattr(model, "classes_", None),
+        model.missing,
+        getattr(model, "best_ntree_limit", None),
+    )
     return _to_forest(_document_of(booster), wrapper), wrapper.missing
 
 
 def _document_of(booster: Any) -> Any:
     try:
-        return ubjson.parse(bytes(booster.save_raw("ubj")))
+        document = ubjson.parse(bytes(booster.save_raw("ubj")))
+    except ValueError:
+        raise ModelError("the model is not fitted; train it, or load a file into it") from None
     except TypeError:  # before 1.6, only a file can be JSON
         with tempfile.TemporaryDirectory() as folder:
             booster.save_model(path := str(Path(folder, "model.json")))
             return json.loads(Path(path).read_bytes())
+    # The bit sets of a booster in memory may be longer than those that it saves.
+    if tuple(document["version"]) < STRAY_CODES_GO_LEFT and "c" in (booster.feature_types or ()):
+        raise ModelError("in this release, saving a model can change its category splits; save it and pass the file")
+    return document
 
 
 def from_document(document: dict[str, Any]) -> tuple[Forest, float | None]:
     """The forest, and the value that stands in for NaN if the document stores one."""
-    saved = document["learner"].get("attributes", {}).get("scikit_learn")
-    if saved is None:
+    attributes = document["learner"]["attributes"]
+    if "scikit_learn" not in attributes:
         return _to_forest(document, None), None
-    facts = json.loads(saved)
+    facts = json.loads(attributes["scikit_learn"])
     is_classifier = facts.get("_estimator_type") == "classifier" or "n_classes_" in facts
     missing = None if facts.get("missing") is None else float(facts["missing"])
-    return _to_forest(document, _Wrapper(is_classifier, facts.get("classes_"), missing)), missing
+    best_trees = facts.get("best_ntree_limit", attributes.get("best_ntree_limit"))
+    return _to_forest(document, _Wrapper(is_classifier, facts.get("classes_"), missing, best_trees)), missing
 
 
 def _to_forest(document: dict[str, Any], wrapper: _Wrapper | None) -> Forest:
@@ -86,22 +101,34 @@ def _to_forest(document: dict[str, Any], wrapper: _Wrapper | None) -> Forest:
     counts = {len(trees), len(outputs), int(model["gbtree_model_param"]["num_trees"])}
     require(len(counts) == 1 and (weights is None or len(weights) in counts), "its counts of trees disagree")
     if wrapper and "best_iteration" in learner["attributes"]:
-        kept = slice(_trees_in_rounds(model, outputs, int(learner["attributes"]["best_iteration"]) + 1, n_outputs))
+        kept = slice(_trees_in_rounds(model, wrapper, int(learner["attributes"]["best_iteration"]) + 1, n_outputs))
         trees, outputs, weights = trees[kept], outputs[kept], None if weights is None else weights[kept]
 
     base_score = to_float32(floats(np.ravel(json.loads(parameters["base_score"])), "base_score"))
     require(len(base_score) in (1, n_outputs), f"it has {n_outputs} outputs but {len(base_score)} base scores")
-    features, read = read_trees(trees, outputs, weights, version)
+    base = starting_margins(objective, np.broadcast_to(base_score, n_outputs), version)
+    features, read = read_trees(trees, outputs, version)
     is_classifier = bool(wrapper and wrapper.is_classifier)
-    return Forest(
+    forest = Forest(
         columns=_columns(int(parameters["num_feature"]), learner.get("feature_names")),
         features=features,
         trees=read,
-        base=starting_margins(objective, np.broadcast_to(base_score, n_outputs), version),
+        base=base,
         rules=InputRules(precision=np.float32),
         output=output_of(objective, n_outputs, version, is_classifier, wrapper.classes if wrapper else None),
         description=f"XGBoost {'.'.join(map(str, version))}, {objective}",
     )
+    # Wrappers predict in place, where DART had a rounding of its own.
+    return forest if weights is None else _weighted(forest, weights, bool(wrapper) and (1, 4) <= version < (3, 3))
+
+
+def _weighted(forest: Forest, weights: Array, through_base: bool) -> Forest:
+    """DART scales each tree. With `through_base`, a leaf is first added to the base and taken off it again."""
+    trees, value = forest.trees, forest.trees.nodes.value
+    if through_base:
+        base = forest.base[trees.first_output[trees.tree], None]
+        value = base + value - base
+    return replace(forest, trees=trees.with_nodes(value=value * weights[trees.tree, None]))
 
 
 def _tree_model(booster: dict[str, Any]) -> tuple[dict[str, Any], Array | None]:
@@ -117,13 +144,18 @@ def _tree_model(booster: dict[str, Any]) -> tuple[dict[str, Any], Array | None]:
     return model, None if weights is None or not len(weights) else to_float32(floats(weights, "weight_drop"))
 
 
-def _trees_in_rounds(model: dict[str, Any], outputs: Array, rounds: int, n_outputs: int) -> int:
+def _trees_in_rounds(model: dict[str, Any], wrapper: _Wrapper, rounds: int, n_outputs: int) -> int:
     require(rounds > 0, "its best iteration is negative")
     if "iteration_indptr" in model:
         starts = integers(model["iteration_indptr"], "iteration_indptr")
-        require(rounds < len(starts) and 0 <= starts[rounds] <= len(outputs), "its best iteration is past its last")
+        require(
+            rounds < len(starts) and 0 <= starts[rounds] <= len(model["trees"]), "its best iteration is past its last"
+        )
         return int(starts[rounds])
-    return rounds * n_outputs * int(model["gbtree_model_param"].get("num_parallel_tree", 1))
+    parallel = model["gbtree_model_param"].get("num_parallel_tree")
+    count = n_outputs * (rounds * int(parallel) if parallel else int(wrapper.best_trees or rounds))
+    require(count > 0, "its best iteration has no trees")
+    return count
 
 
 def _columns(count: int, names: list[str] | None) -> Columns:

@@ -8,7 +8,7 @@ import numpy as np
 from treecomp.errors import ModelError
 from treecomp.importers.fields import floats, integers, joined, refuse_unknown, to_float32
 from treecomp.ir import LEAF, Array, Features, Nodes, Ragged, Trees
-from treecomp.ir.arrays import require, runs, starts_of
+from treecomp.ir.arrays import places, require, runs, starts_of
 from treecomp.ir.limits import Limit
 
 _TREE_FIELDS = {
@@ -17,13 +17,13 @@ _TREE_FIELDS = {
     *("split_conditions", "split_indices", "split_type", "sum_hessian", "tree_param"),
 }
 _MOST_CODES = 2**24
+# Before this release, a negative code or one past the end of a split's bit set went the way of missing values.
+STRAY_CODES_GO_LEFT = (1, 7, 3)
 
 Tree = dict[str, Any]
 
 
-def read_trees(
-    trees: list[Tree], outputs: Array, weights: Array | None, version: tuple[int, ...]
-) -> tuple[Features, Trees]:
+def read_trees(trees: list[Tree], outputs: Array, version: tuple[int, ...]) -> tuple[Features, Trees]:
     for number, tree in enumerate(trees):
         refuse_unknown(tree, _TREE_FIELDS, f"tree {number}")
         require(tree["id"] == number, f"tree {number} is out of order")
@@ -47,14 +47,14 @@ def read_trees(
     by_category, missing_right = is_split & (split_type == 1), field("default_left", integers) == 0
     condition = to_float32(field("split_conditions", floats).astype(np.float64))
     value = _leaf_values(trees, sizes, condition, np.where(is_split, 0, right))
-    if weights is not None:
-        value = value * np.repeat(weights, sizes)[:, None]
     codes = _category_sets(trees, starts, by_category)
-    if by_category.any() and version < (1, 7):
-        raise ModelError("category splits were experimental before XGBoost 1.7; load and save the model in a later one")
-
     # No number is below -inf, and no threshold can say so. With the sides swapped, none is above +inf.
     swapped = is_split & ~by_category & (condition == -np.inf)
+    if by_category.any() and version < (1, 6):
+        raise ModelError("category splits were experimental before XGBoost 1.6; load and save the model in a later one")
+    if version < STRAY_CODES_GO_LEFT:
+        swapped |= by_category & missing_right
+        codes = _complemented(codes, by_category & missing_right)
     left, right = np.where(swapped, right, left), np.where(swapped, left, right)
     column = field("split_indices", integers)
     columns, feature = np.unique(column[is_split], return_inverse=True)
@@ -102,3 +102,15 @@ def _category_sets(trees: list[Tree], starts: Array, by_category: Array) -> Ragg
             described[start + nodes] = True
     require(described | ~by_category, "a category split has no set")
     return Ragged.grouped(np.concatenate(codes), np.concatenate(owners), len(by_category))
+
+
+def _complemented(codes: Ragged, chosen: Array) -> Ragged:
+    """For the chosen nodes, the codes that their bit sets, in words of 32, have room for but do not hold."""
+    room, changes = np.zeros(len(codes), np.int64), chosen[codes.owners]
+    np.maximum.at(room, codes.owners[changes], (codes.values[changes] // 32 + 1) * 32)
+    require(room.sum() <= Limit.NODES.most, "its category codes are too large")
+    absent = np.ones(room.sum(), bool)
+    absent[starts_of(room)[codes.owners[changes]] + codes.values[changes]] = False
+    values = np.concatenate([codes.values[~changes], places(room)[absent]])
+    owners = np.concatenate([codes.owners[~changes], np.repeat(np.arange(len(codes)), room)[absent]])
+    return Ragged.grouped(values, owners, len(codes))

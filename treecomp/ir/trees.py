@@ -37,6 +37,7 @@ class LinearLeaves:
         freeze(self, intercept=np.float64)
         same_lengths = np.array_equal(self.features.starts, self.coefficients.starts)
         require(same_lengths and len(self.features) == len(self.intercept), "linear leaves differ in length")
+        require(~np.isnan(self.coefficients.values), "a linear leaf's coefficient is not a number")
 
     def take(self, indices: Array) -> Self:
         return type(self)(self.intercept[indices], self.features.take(indices), self.coefficients.take(indices))
@@ -139,7 +140,7 @@ class Trees:
     @cached_property
     def left(self) -> Array:
         """Each split's left child; the right child follows it."""
-        return len(self) + 2 * starts_of(self.is_split)[:-1]
+        return np.asarray(len(self) + 2 * starts_of(self.is_split)[:-1])
 
     @cached_property
     def levels(self) -> list[tuple[Array, slice]]:

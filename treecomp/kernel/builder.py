@@ -34,7 +34,7 @@ from treecomp.kernel.program import (
 )
 from treecomp.kernel.target import Target
 from treecomp.kernel.types import BOOL, INDEX, Number, Pointer, Type, number_of
-from treecomp.kernel.values import Call, Constant, Name, Operand, Value, coerce
+from treecomp.kernel.values import Address, Call, Constant, Name, Operand, Value, coerce
 
 CACHE_LINE = 64
 
@@ -88,6 +88,10 @@ class Builder:
         self._scratch_bytes += -(-length * element.size // CACHE_LINE) * CACHE_LINE
         return region
 
+    def aligned(self, buffer: Value) -> Value:
+        """The first cache line that starts within a buffer."""
+        return buffer + (Constant(INDEX, CACHE_LINE) - (Address(INDEX, buffer) & (CACHE_LINE - 1)))
+
     def function(
         self, name: str = "", /, *, returns: Number | None = None, **parameters: Type
     ) -> Callable[[Callable[..., None]], Function]:
@@ -122,9 +126,9 @@ class Builder:
         return variable
 
     def array(self, name: str, element: Number, length: int) -> Value:
-        """An array on the stack, declared outside any loop."""
-        array = self._name(name, Pointer(element, writable=True))
-        self._add(LocalArray(array, max(length, 1)))
+        """An array of `length` numbers or vectors on the stack, declared outside any loop."""
+        array = self._name(name, Pointer(element.element, writable=True))
+        self._add(LocalArray(array, length * element.lanes, for_vectors=element.lanes > 1))
         return array
 
     def assign(self, variable: Name, value: Operand) -> None:
@@ -146,7 +150,8 @@ class Builder:
             end = self.let(f"{name}_end", end)
         with self._block() as body:
             yield counter
-        self._add(For(counter, coerce(start, INDEX), end, step, tuple(body)))
+        if body:
+            self._add(For(counter, coerce(start, INDEX), end, step, tuple(body)))
 
     @contextmanager
     def when(self, condition: Value, note: str = "") -> Iterator[None]:

@@ -28,6 +28,7 @@ class Let:
 class LocalArray:
     name: Name
     length: int
+    for_vectors: bool  # if so, it starts on a cache line
 
 
 @dataclass(frozen=True, slots=True)

@@ -12,6 +12,7 @@ class Number:
     kind: Literal["b", "u", "i", "f"]  # as in NumPy: Boolean, unsigned, signed, floating
     bits: int
     lanes: int = 1
+    is_size: bool = False  # C's size_t, for public signatures
 
     def times(self, lanes: int) -> "Number":
         return Number(self.kind, self.bits, lanes)
@@ -44,6 +45,7 @@ class Number:
 class Pointer:
     to: Number
     writable: bool = False
+    untyped: bool = False  # C's void *: it counts in bytes, and is viewed as another pointer before use
 
 
 Type = Number | Pointer
@@ -53,10 +55,11 @@ U8, U32, U64 = Number("u", 8), Number("u", 32), Number("u", 64)
 I32, I64 = Number("i", 32), Number("i", 64)
 F32, F64 = Number("f", 32), Number("f", 64)
 INDEX = I64
-BUFFER = Pointer(U8, writable=True)  # untyped memory
+SIZE = Number("u", 64, is_size=True)
+BUFFER = Pointer(U8, writable=True, untyped=True)
 
 
 def number_of(dtype: DTypeLike) -> Number:
     dtype = np.dtype(dtype)
     assert dtype.kind in ("u", "i", "f"), dtype
-    return Number(dtype.kind, 8 * dtype.itemsize)  # type: ignore[arg-type]
+    return Number(dtype.kind, 8 * dtype.itemsize)

@@ -33,8 +33,10 @@ class Value:
         return self.type.to
 
     def __add__(self, other: "Operand") -> "Value":
-        if isinstance(other, int) and other == 0:
+        if _is_integer(other, 0):
             return self
+        if _is_integer(self, 0):
+            return coerce(other, self.type)
         if isinstance(self.type, Pointer):
             return Offset(self.type, self, coerce(other, INDEX))
         return _binary("+", self, other)
@@ -43,7 +45,8 @@ class Value:
         return _binary("-", self, other)
 
     def __mul__(self, other: "Operand") -> "Value":
-        return self if isinstance(other, int | float) and other == 1 else _binary("*", self, other)
+        changes_nothing = _is_integer(self, 0) or (isinstance(other, int | float) and other == 1)
+        return self if changes_nothing else _binary("*", self, other)
 
     def __truediv__(self, other: "Operand") -> "Value":
         assert self.number.kind == "f"
@@ -87,6 +90,8 @@ class Value:
 
     def __bool__(self) -> NoReturn:
         raise TypeError("a kernel value is not known until the kernel runs")
+
+    __iter__ = None  # or Python would iterate by `__getitem__`, for ever
 
     def __getitem__(self, index: "Operand") -> "Value":
         return Load(self.element, self + index)
@@ -162,6 +167,13 @@ class Convert(Value):
 @dataclass(frozen=True, eq=False, slots=True)
 class View(Value):
     operand: Value
+
+
+@dataclass(frozen=True, eq=False, slots=True)
+class Address(Value):
+    """A pointer as an integer."""
+
+    pointer: Value
 
 
 @dataclass(frozen=True, eq=False, slots=True)
@@ -264,6 +276,11 @@ def shuffle(first: Value, second: Value, picks: Sequence[int]) -> Value:
     assert first.type == second.type
     assert len(picks) == first.number.lanes
     return Shuffle(first.type, first, second, tuple(picks))
+
+
+def _is_integer(operand: Operand, value: int) -> bool:
+    known = operand.value if isinstance(operand, Constant) else operand
+    return isinstance(known, int) and known == value
 
 
 def _binary(operator: Operator, left: Value, right: Operand) -> Value:

@@ -43,6 +43,7 @@ class Batch:
         self._k, self._forest, self._strategy = k, forest, strategy
         self._margin = number_of(forest.base.dtype)
         self._margins = k.reserve(self._margin, max(2, forest.n_outputs) * STRIDE)
+        self.base = k.table("base", forest.base)
         self._start, self._finish = self._define_start(), self._define_finish()
 
     def define(self, row_type: Number) -> Function:
@@ -72,13 +73,12 @@ class Batch:
 
     def _define_start(self) -> Function:
         k, vector = self._k, self._k.target.vector(self._margin)
-        base = k.table("base", self._forest.base)
 
         @k.function(margins=Pointer(self._margin, writable=True), n_rows=INDEX)
         def start_margins(margins: Value, n_rows: Value) -> None:
             for output in k.loop("output", self._forest.n_outputs):
                 for row in k.loop("row", n_rows, step=vector.lanes):
-                    k.store(margins + (output * STRIDE + row), coerce(base[output], vector))
+                    k.store(margins + (output * STRIDE + row), coerce(self.base[output], vector))
 
         return start_margins
 

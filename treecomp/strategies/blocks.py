@@ -23,8 +23,3 @@ class Rows:
 class Strategy(Protocol):
     def add_block(self, rows: Rows, margins: Value, scratch: Value) -> None:
         """Write code that adds every tree to `margins[output * STRIDE + row]`. It may spoil those of absent rows."""
-
-
-class RowStrategy(Strategy, Protocol):
-    def add_row(self, row: Value, margins: Value) -> None:
-        """Write code that adds every tree to `margins[output]` for one dense row, using the stack alone."""

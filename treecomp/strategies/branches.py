@@ -10,19 +10,17 @@
 """
 
 from collections.abc import Callable
-from functools import cached_property
 
 import numpy as np
 
 from treecomp.ir import Forest
 from treecomp.kernel.builder import Builder
 from treecomp.kernel.program import Function
-from treecomp.kernel.types import I32, INDEX, number_of
+from treecomp.kernel.types import INDEX, number_of
 from treecomp.kernel.values import Value
-from treecomp.strategies.blocks import STRIDE, Rows
 from treecomp.strategies.features import round_down
 from treecomp.strategies.one_by_one import OneByOne
-from treecomp.strategies.row_bins import SetBits, bin_slot
+from treecomp.strategies.row_bins import SetBits
 from treecomp.strategies.rulers import Rulers
 
 # C compilers limit nesting. Above this height, a split nests its smaller side and lets the larger one follow.
@@ -39,33 +37,19 @@ class Branches(OneByOne):
         self._results = (nodes.value[:, 0] if self._gives_values else trees.first_leaf).tolist()
         names = forest.columns.names
         self._notes = [names[column] if names else "" for column in forest.features.column]
-        self._x, self._bins = k.reserve(self._reader.precision, self._n_features), k.reserve(I32, self._n_bins)
 
-    def add_block(self, rows: Rows, margins: Value, scratch: Value) -> None:
+    def _write_trees(self, x: Value, bins: Value, margins: Value, stride: Value) -> None:
         k = self._k
-        x, bins = k.let("x", self._x.within(scratch)), k.let("bins", self._bins.within(scratch))
-        for row in k.loop("row", rows.count):
-            self._read(rows.first + row * rows.row_stride, rows.column_stride, x, bins)
-            k.run(self._add_trees, x, bins, margins + row, STRIDE)
-
-    @cached_property
-    def _add_trees(self) -> Function:
-        k = self._k
-
-        @k.function(**self._add_trees_parameters)
-        def add_trees(x: Value, bins: Value, margins: Value, stride: Value) -> None:
-            for root, output in enumerate(self._forest.trees.first_output.tolist()):
-                result = k.call(self._define_tree(root), x, *([bins] if self._n_bins else []))
-                margin = margins + (stride * output if output else 0)
-                if self._gives_values:
-                    k.store(margin, margin[0] + result)
-                else:
-                    self._leaves.add(result, x, 1, margin, stride)
-
-        return add_trees
+        for root, output in enumerate(self._forest.trees.first_output.tolist()):
+            result = k.call(self._define_tree(root), x, *([bins] if self._bins.count else []))
+            margin = margins + (stride * output if output else 0)
+            if self._gives_values:
+                k.store(margin, margin[0] + result)
+            else:
+                self._leaves.add(result, x, margin, stride)
 
     def _define_tree(self, root: int) -> Function:
-        parameters = {name: self._row_parameters[name] for name in ("x", "bins")[: 2 if self._n_bins else 1]}
+        parameters = {name: self._row_parameters[name] for name in ("x", "bins")[: 2 if self._bins.count else 1]}
         returns = number_of(self._forest.base.dtype) if self._gives_values else INDEX
 
         @self._k.function(f"tree_{root}", returns=returns, **parameters)
@@ -97,7 +81,7 @@ class Branches(OneByOne):
         nodes = self._forest.trees.nodes
         if nodes.by_category[node]:
             assert bins is not None
-            bin = bins.index(int(bin_slot(self._rulers.ruler[node], True)))
+            bin = bins.index(int(self._bins.slot[node]))
             return self._sets.bit(bin + int(self._sets.starts[self._rulers.test[node]])).differs(0), True
         value, threshold = x[int(nodes.feature[node])], self._thresholds[node]
         return (value <= threshold, False) if nodes.missing_right[node] else (value > threshold, True)

@@ -1,51 +1,70 @@
-"""What `branches` and `walk` share: each row is read into features and bins before any tree sees it."""
+"""What `branches` and `walk` share: a row is read into features and bins, and then meets one tree after another."""
 
 from abc import ABC, abstractmethod
+from functools import cached_property
 
 from treecomp.ir import Forest
-from treecomp.kernel.builder import Builder
+from treecomp.kernel.builder import Builder, Region
 from treecomp.kernel.program import Function
-from treecomp.kernel.types import I32, INDEX, Pointer, Type, number_of
+from treecomp.kernel.types import INDEX, Pointer, Type, number_of
 from treecomp.kernel.values import Operand, Value
-from treecomp.strategies.blocks import Rows
+from treecomp.strategies.blocks import STRIDE, Rows
 from treecomp.strategies.features import FeatureReader
 from treecomp.strategies.leaves import LeafAdder
-from treecomp.strategies.row_bins import define_bin_row
+from treecomp.strategies.row_bins import RowBins
 from treecomp.strategies.rulers import Rulers
 
 
 class OneByOne(ABC):
+    _ROWS_HELD = 1  # how many rows' features and bins the scratch area has room for
+
     def __init__(self, k: Builder, forest: Forest, rulers: Rulers) -> None:
-        self._k, self._forest, self._rulers = k, forest, rulers
-        self._n_features, self._n_bins = len(forest.features), 2 * len(rulers)
-        self._reader = FeatureReader(k, forest)
-        self._bin_row = define_bin_row(k, rulers, self._reader.precision)
-        self._leaves = LeafAdder(k, forest)
+        self._k, self._forest, self._rulers, self._n_features = k, forest, rulers, len(forest.features)
+        self._reader, self._bins, self._leaves = (
+            FeatureReader(k, forest),
+            RowBins(k, forest, rulers),
+            LeafAdder(k, forest),
+        )
         self._row_parameters: dict[str, Type] = {
             "x": Pointer(self._reader.precision),
-            "bins": Pointer(I32),
+            "bins": Pointer(self._bins.type),
             "margins": Pointer(number_of(forest.base.dtype), writable=True),
         }
 
-    @property
     @abstractmethod
-    def _add_trees(self) -> Function:
-        """Takes `_row_parameters` for one row, then the distance between its margins."""
+    def _write_trees(self, x: Value, bins: Value, margins: Value, stride: Value) -> None:
+        """Add every tree to one row's margins, which lie `stride` apart."""
 
-    @abstractmethod
-    def add_block(self, rows: Rows, margins: Value, scratch: Value) -> None: ...
+    def add_block(self, rows: Rows, margins: Value, scratch: Value) -> None:
+        self._add_rows(rows, 0, margins, *self._held(scratch))
 
     def add_row(self, row: Value, margins: Value) -> None:
-        k = self._k
-        x, bins = k.array("x", self._reader.precision, self._n_features), k.array("bins", I32, self._n_bins)
-        self._read(row, 1, x, bins)
-        k.run(self._add_trees, x, bins, margins, 1)
+        """Add every tree to the adjacent margins of one dense row, using the stack alone."""
+        x = self._k.array("x", self._reader.precision, self._n_features)
+        self._add_row(row, 1, x, self._k.array("bins", self._bins.type, self._bins.count), margins, 1)
 
-    def _read(self, row: Value, column_stride: Operand, x: Value, bins: Value) -> None:
+    def _add_rows(self, rows: Rows, start: Operand, margins: Value, x: Value, bins: Value) -> None:
+        for row in self._k.loop("row", rows.count, start=start):
+            self._add_row(rows.first + row * rows.row_stride, rows.column_stride, x, bins, margins + row, STRIDE)
+
+    def _add_row(self, row: Value, column_stride: Operand, x: Value, bins: Value, margins: Value, stride: int) -> None:
         self._k.run(self._reader.read_row(row.element), row, column_stride, x)
-        if self._n_bins:
-            self._k.run(self._bin_row, x, bins)
+        self._bins.find(x, bins)
+        self._k.run(self._add_trees, x, bins, margins, stride)
 
-    @property
-    def _add_trees_parameters(self) -> dict[str, Type]:
-        return {**self._row_parameters, "stride": INDEX}
+    def _held(self, scratch: Value) -> tuple[Value, Value]:
+        x, bins = self._regions
+        return self._k.let("x", x.within(scratch)), self._k.let("bins", bins.within(scratch))
+
+    @cached_property
+    def _regions(self) -> tuple[Region, Region]:
+        x = self._k.reserve(self._reader.precision, self._ROWS_HELD * self._n_features)
+        return x, self._k.reserve(self._bins.type, self._ROWS_HELD * self._bins.count)
+
+    @cached_property
+    def _add_trees(self) -> Function:
+        @self._k.function(**self._row_parameters, returns=None, stride=INDEX)
+        def add_trees(x: Value, bins: Value, margins: Value, stride: Value) -> None:
+            self._write_trees(x, bins, margins, stride)
+
+        return add_trees

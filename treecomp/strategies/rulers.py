@@ -32,6 +32,7 @@ class Rulers:
     feature: Array  # per ruler, rising
     for_codes: Array  # per ruler
     cuts: Ragged
+    measured: Array  # the splits that have a ruler
     ruler: Array  # per node
     test: Array  # per node: the number of its threshold on its ruler, or of its category set
     sets: CategorySets
@@ -64,7 +65,7 @@ class Rulers:
         test[by_threshold] = rank[: len(by_threshold)]
         bins, _ = _distinct(rank[len(rank) - len(top) :], codes.owners, len(codes))
         sets = CategorySets(ruler[set_nodes], bins, nodes.missing_right[set_nodes])
-        return cls(kinds // 2, kinds % 2 == 1, cuts, ruler, test, sets)
+        return cls(kinds // 2, kinds % 2 == 1, cuts, measured, ruler, test, sets)
 
     def __len__(self) -> int:
         return len(self.feature)

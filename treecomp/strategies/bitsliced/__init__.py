@@ -9,5 +9,6 @@ Nothing branches on the rows. The model is data, so the code is small and builds
 """
 
 from treecomp.strategies.bitsliced.strategy import BitSliced
+from treecomp.strategies.bitsliced.windows import routing_costs
 
-__all__ = ["BitSliced"]
+__all__ = ["BitSliced", "routing_costs"]

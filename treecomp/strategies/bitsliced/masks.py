@@ -79,7 +79,7 @@ class Masks:
         @k.function(page=INDEX, bins=Pointer(U8), n_rows=INDEX, masks=MASKS)
         def fill_thresholds(page: Value, bins: Value, n_rows: Value, masks: Value) -> None:
             """Makes the masks of one page's thresholds."""
-            helpers = k.array("helpers", U64, _N_HELPERS * vector.lanes)
+            helpers = k.array("helpers", vector, _N_HELPERS)
             first, stop = k.let("first", starts.index(page)), k.let("stop", starts.index(page + 1))
 
             def helper(table: Value, index: Value, shift: int = 0) -> Value:
@@ -140,14 +140,14 @@ class Masks:
         @k.function(page=INDEX, bins=Pointer(U8), n_rows=INDEX, masks=MASKS)
         def fill_sets(page: Value, bins: Value, n_rows: Value, masks: Value) -> None:
             """Makes the masks of one page's category sets."""
-            answered = k.array("answered", U8, 8 * vector.size)
+            answered = k.array("answered", vector, 8)
             for group in k.loop("group", starts.index(page + 1), start=starts.index(page)):
                 table = k.let("table", tables + offsets.index(group))
                 for row, word in parts(k, n_rows):
                     for depth in np.unique(pages.depth[counts > 0]).tolist():
                         with k.when(depths.index(page).equals(depth)):
-                            for i in k.loop("i", 8 * vector.size, step=vector.size):
-                                k.store(answered + i, answer(table, 2**depth, bins + (row + i)))
+                            for byte in k.loop("byte", 8 * vector.size, step=vector.size):
+                                k.store(answered + byte, answer(table, 2**depth, bins + (row + byte)))
                     loaded = [k.let("answers", (answered + i * vector.size).load(vector)) for i in range(8)]
                     for i, mask in enumerate(transpose_bits(k, loaded)):
                         k.store(masks + (first_mask + i) * WORDS + (group * (8 * WORDS) + word), mask)

@@ -16,8 +16,7 @@ from treecomp.kernel.builder import Builder
 from treecomp.kernel.program import Function
 from treecomp.kernel.types import INDEX, U8, Number, Pointer
 from treecomp.kernel.values import Constant, Value, select
-from treecomp.kernel.vectors import LOOKUP_REACH, gather, look_up, lookup_pieces
-from treecomp.strategies.blocks import BLOCK_ROWS
+from treecomp.kernel.vectors import LOOKUP_REACH, gather, look_up, lookup_pieces, narrow_to_bytes
 from treecomp.strategies.features import round_down
 from treecomp.strategies.rulers import Rulers
 
@@ -26,6 +25,7 @@ MOST_CUTS = 254
 CODE_BINS = MOST_CUTS - 1
 # Past this many look-ups and selects, loading lane by lane is quicker.
 _MOST_PIECES = 4
+_BINS = Pointer(U8, writable=True)
 
 
 def bits_for(counts: Array) -> Array:
@@ -56,6 +56,7 @@ class Pages:
 
 def define_search(k: Builder, pages: Pages, type: Number) -> Function:
     vector = k.target.vector(type)
+    in_flight = type.size  # vectors searched side by side: their steps overlap, and their bins fill one vector
     starts = starts_of(2**pages.depth)
     # Cut c is at height `trailing zeros of (c + 1)` in the search tree.
     owner, number = pages.cuts.owners, places(pages.cuts.lengths) + 1
@@ -65,26 +66,36 @@ def define_search(k: Builder, pages: Pages, type: Number) -> Function:
     pivots, pivot_starts = k.table("pivots", round_down(values, type)), k.indices("pivot_starts", starts)
     depths = k.indices("page_depths", pages.depth)
 
-    def descend(level: int, own: Value, x: Value, n_rows: Value, nodes: Value) -> None:
-        table, entries = own + 2**level, 2**level
-        for row in k.loop("row", n_rows, step=vector.lanes):
-            node = k.let("node", (nodes + row).load(vector.unsigned) if level else Constant(vector.unsigned, 0))
-            if lookup_pieces(k.target, type, entries) <= _MOST_PIECES:
-                pivot = look_up(k, table, entries, node)
-            else:
-                pivot = gather(table, nodes + row, vector.lanes)
-            left = k.let("left", node + node)
-            k.store(nodes + row, select((x + row).load(vector) <= pivot, left, left + 1))
+    def define_for(depth: int) -> Function:
+        @k.function(f"search_{depth}", own=Pointer(type), x=Pointer(type), n_rows=INDEX, bins=_BINS)
+        def search_at_depth(own: Value, x: Value, n_rows: Value, bins: Value) -> None:
+            spilled = k.array("spilled", vector.unsigned, in_flight) if _gathers(k, type, depth - 1) else None
+            offsets = range(0, in_flight * vector.lanes, vector.lanes)
+            for row in k.loop("row", n_rows, step=offsets.stop):
+                values = [k.let("value", (x + row + offset).load(vector)) for offset in offsets]
+                nodes: list[Value] = [Constant(vector.unsigned, 0)] * in_flight
+                for level in range(depth):
+                    for i, offset in enumerate(offsets):
+                        if spilled is not None and _gathers(k, type, level):
+                            k.store(spilled + offset, nodes[i])
+                            pivot = gather(own + 2**level, spilled + offset, vector.lanes)
+                        else:
+                            pivot = look_up(k, own + 2**level, 2**level, nodes[i])
+                        left = k.let("left", nodes[i] + nodes[i])
+                        nodes[i] = k.let("node", select(values[i] <= pivot, left, left + 1))
+                k.store(bins + row, narrow_to_bytes(k, nodes))
 
-    @k.function(page=INDEX, x=Pointer(type), n_rows=INDEX, bins=Pointer(U8, writable=True))
+        return search_at_depth
+
+    @k.function(page=INDEX, x=Pointer(type), n_rows=INDEX, bins=_BINS)
     def search(page: Value, x: Value, n_rows: Value, bins: Value) -> None:
-        """Finds each value's bin on one page. Levels are the outer loop, so that no step waits for the one before."""
-        nodes = k.array("nodes", type.unsigned, BLOCK_ROWS)
-        own, depth = k.let("own", pivots + pivot_starts.index(page)), k.let("depth", depths.index(page))
-        for level in range(pages.depth.max(initial=0)):
-            with k.when(depth > level):
-                descend(level, own, x, n_rows, nodes)
-        for row in k.loop("row", n_rows, step=vector.lanes):
-            k.store(bins + row, (nodes + row).load(vector.unsigned).to(U8))
+        """Finds each value's bin on one page."""
+        for depth in np.unique(pages.depth).tolist():
+            with k.when(depths.index(page).equals(depth)):
+                k.run(define_for(depth), pivots + pivot_starts.index(page), x, n_rows, bins)
 
     return search
+
+
+def _gathers(k: Builder, type: Number, level: int) -> bool:
+    return lookup_pieces(k.target, type, 2**level) > _MOST_PIECES

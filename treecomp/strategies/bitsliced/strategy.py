@@ -9,6 +9,7 @@ from treecomp.kernel.builder import Builder
 from treecomp.kernel.program import Function
 from treecomp.kernel.types import BUFFER, F64, INDEX, U8, U64, Number, Pointer, number_of
 from treecomp.kernel.values import Value
+from treecomp.strategies.bitsliced.linear import LinearSums
 from treecomp.strategies.bitsliced.masks import WORDS, Masks
 from treecomp.strategies.bitsliced.pages import Pages, define_search
 from treecomp.strategies.bitsliced.routes import Routes
@@ -75,7 +76,7 @@ class BitSliced:
 
     def _define_add_trees(self) -> Function:
         k, windows = self._k, self._windows
-        routes, sums = Routes(k, windows), Sums(k, self._forest, windows, self._x)
+        routes, sums = Routes(k, windows), (LinearSums if self._x_stride else Sums)(k, self._forest, windows)
         shapes, shape_numbers = np.unique(2 * windows.bits + windows.complete, return_inverse=True)
         window_shapes = k.indices("window_shapes", shape_numbers)
         window_starts = k.indices("window_starts", windows.masks.starts)
@@ -94,6 +95,8 @@ class BitSliced:
                         bits, complete = divmod(code, 2)
                         with k.when(shape.equals(number)):
                             k.run(routes.define(bool(complete), bits), start, masks, n_rows, picks)
-                            k.run(sums.define(bits), start, picks, n_rows, margins + outputs.index(window), scratch)
+                            sums.add(
+                                bits, window, picks, n_rows, margins + outputs.index(window), self._x.within(scratch)
+                            )
 
         return add_windows

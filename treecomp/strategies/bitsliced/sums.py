@@ -1,84 +1,83 @@
 """Looks up the leaf that each row's byte picks in a window, and adds it to the row's margins."""
 
 import functools
+from collections.abc import Iterator
 
 import numpy as np
 
-from treecomp.ir import Forest
-from treecomp.kernel.builder import Builder, Region
+from treecomp.ir import Array, Forest
+from treecomp.kernel.builder import Builder
 from treecomp.kernel.program import Function
-from treecomp.kernel.types import BUFFER, INDEX, U8, Pointer, number_of
+from treecomp.kernel.types import F64, INDEX, U8, Pointer, number_of
 from treecomp.kernel.values import Value
-from treecomp.kernel.vectors import LOOKUP_REACH, gather, look_up_by_bytes, lookup_pieces
+from treecomp.kernel.vectors import LOOKUP_REACH, gather, look_up_by_planes, plane_type
 from treecomp.strategies.bitsliced.windows import NO_LEAF, Windows
 from treecomp.strategies.blocks import STRIDE
-from treecomp.strategies.leaves import LeafAdder
+
+_GATHERED_ROWS = 16  # in one turn of the loop
+
+
+class LeafTables:
+    """Equally long tables with a number for each leaf of a window, laid out for the target's quickest look-up."""
+
+    def __init__(self, k: Builder, name: str, tables: Array) -> None:
+        self._k, self._entries, self._element = k, tables.shape[-1], number_of(tables.dtype)
+        self._part = plane_type(k.target, self._element, self._entries)
+        stored = self._part.unsigned if self._part else self._element  # as floats, some parts would be NaNs
+        planes = tables[..., None].view(stored.dtype).swapaxes(-1, -2)
+        self._data = k.table(name, np.pad(planes.ravel(), (0, LOOKUP_REACH)))
+        self._length = self._entries * self._element.size // stored.size
+
+    def picked(self, number: Value, picks: Value, n_rows: Value) -> Iterator[tuple[Value, Value]]:
+        """Loop over vectors of rows, giving the first row of each and what its rows pick from one table."""
+        k, vector, bytes_ = self._k, self._k.target.vector(self._element), self._k.target.vector(U8)
+        table = k.let("table", self._data + number * self._length)
+        for row in k.loop("row", n_rows, step=bytes_.lanes if self._part else _GATHERED_ROWS):
+            if self._part:
+                pick = k.let("pick", (picks + row).load(bytes_))
+                found = look_up_by_planes(k, table.view(Pointer(self._part)), self._entries, pick, self._element)
+            else:
+                found = [gather(table, picks + row + i, vector.lanes) for i in range(0, _GATHERED_ROWS, vector.lanes)]
+            for i, value in enumerate(found):
+                yield row + i * vector.lanes, value
 
 
 class Sums:
-    def __init__(self, k: Builder, forest: Forest, windows: Windows, features: Region) -> None:
-        self._k, self._width, self._features = k, forest.trees.leaf_width, features
+    """Adds constant leaves."""
+
+    def __init__(self, k: Builder, forest: Forest, windows: Windows) -> None:
+        self._k, self._forest, self._windows = k, forest, windows
         self._margin = number_of(forest.base.dtype)
-        self.define = functools.cache(self._define)
-        leaves = windows.leaves.values
-        self._linear = LeafAdder(k, forest) if forest.trees.nodes.linear else None
-        if self._linear:
-            self._numbers = k.indices(
-                "leaf_numbers", np.where(leaves == NO_LEAF, 0, forest.trees.first_leaf[leaves] + 1)
-            )
-            return
-        # A window's values lie output after output. Those that are looked up by bytes lie byte after byte within that.
-        values = np.where((leaves == NO_LEAF)[:, None], self._margin.dtype.type(-0.0), forest.trees.nodes.value[leaves])
-        table = np.zeros(values.size + LOOKUP_REACH, values.dtype)
-        for bits in np.unique(windows.bits).tolist():
-            starts = windows.leaves.starts[:-1][windows.bits == bits, None]
-            laid_out = np.ascontiguousarray(values[starts + np.arange(2**bits)].transpose(0, 2, 1))
-            if self._by_bytes(bits):
-                planes = laid_out[..., None].view(np.uint8).transpose(0, 1, 3, 2)
-                laid_out = np.ascontiguousarray(planes).reshape(len(starts), -1).view(values.dtype)
-            table[starts * self._width + np.arange(2**bits * self._width)] = laid_out.reshape(len(starts), -1)
-        self._values = k.table("window_values", table)
-        # Byte planes may spell NaNs, which a literal could not keep, so they have a table of their own type.
-        self._planes = k.table("window_planes", table.view(np.uint8))
+        self._define = functools.cache(self._define_sum)
+        number = np.zeros(len(windows.bits), np.int64)
+        for bits in np.unique(windows.bits):
+            number[windows.bits == bits] = np.arange(np.sum(windows.bits == bits))
+        self._numbers = k.indices("window_numbers", number)  # among the windows of the same size
 
-    def _by_bytes(self, bits: int) -> bool:
-        """Whether look-ups beat a scalar load for each row."""
-        return lookup_pieces(self._k.target, U8, 2**bits) * self._margin.size <= self._k.target.vector_bytes
+    def add(self, bits: int, window: Value, picks: Value, n_rows: Value, margins: Value, x: Value) -> None:
+        """`x` holds the block's features, `STRIDE` apart, if the leaves are linear."""
+        self._k.run(self._define(bits), self._numbers.index(window), picks, n_rows, margins, x)
 
-    def _define(self, bits: int) -> Function:
-        k, entries = self._k, 2**bits
-        vector, bytes_ = k.target.vector(self._margin), k.target.vector(U8)
-        margin_pointer = Pointer(self._margin, writable=True)
+    def _define_sum(self, bits: int) -> Function:
+        k, margins = self._k, Pointer(self._margin, writable=True)
+        leaves = self._windows.leaves.take(np.flatnonzero(self._windows.bits == bits)).values.reshape(-1, 2**bits)
 
-        @k.function(f"sum_{bits}", start=INDEX, picks=Pointer(U8), n_rows=INDEX, margins=margin_pointer, scratch=BUFFER)
-        def add(start: Value, picks: Value, n_rows: Value, margins: Value, scratch: Value) -> None:
-            if self._linear:
-                for row in k.loop("row", n_rows):
-                    number = k.let("number", self._numbers.index(start + picks.index(row)))
-                    with k.when(number > 0):
-                        self._linear.add(
-                            number - 1, self._features.within(scratch) + row, STRIDE, margins + row, STRIDE
-                        )
-                return
-            for output in k.loop("output", self._width):
-                first = k.let("first", start * self._width + output * entries)
-                own = k.let("own", margins + output * STRIDE)
-                if self._by_bytes(bits):
-                    planes = k.let("planes", self._planes + first * self._margin.size)
-                    for row in k.loop("row", n_rows, step=bytes_.lanes):
-                        found = look_up_by_bytes(
-                            k, planes, entries, k.let("pick", (picks + row).load(bytes_)), self._margin
-                        )
-                        for i, value in enumerate(found):
-                            _add(k, own + row + i * vector.lanes, value)
-                else:
-                    values = k.let("values", self._values + first)
-                    for row in k.loop("row", n_rows, step=16):
-                        for i in range(0, 16, vector.lanes):
-                            _add(k, own + row + i, gather(values, picks + row + i, vector.lanes))
+        @k.function(f"sum_{bits}", number=INDEX, picks=Pointer(U8), n_rows=INDEX, margins=margins, x=Pointer(F64))
+        def sum_window(number: Value, picks: Value, n_rows: Value, margins: Value, x: Value) -> None:
+            self._write(leaves, number, picks, n_rows, margins, x)
 
-        return add
+        return sum_window
+
+    def _write(self, leaves: Array, number: Value, picks: Value, n_rows: Value, margins: Value, x: Value) -> None:
+        k, width = self._k, self._forest.trees.leaf_width
+        values = LeafTables(k, "window_values", per_leaf(self._forest.trees.nodes.value, leaves).swapaxes(1, 2))
+        for output in k.loop("output", width):
+            sums = k.let("sums", margins + output * STRIDE)
+            for row, value in values.picked(number * width + output, picks, n_rows):
+                k.store(sums + row, (sums + row).load(value.number) + value)
 
 
-def _add(k: Builder, margins: Value, value: Value) -> None:
-    k.store(margins, margins.load(value.number) + value)
+def per_leaf(of_nodes: Array, leaves: Array) -> Array:
+    values: Array = of_nodes[leaves]
+    values[leaves == NO_LEAF] = -0.0
+    return values

@@ -32,8 +32,7 @@ _MOST_BITS = 8
 _SPAN = 2**_MOST_BITS - 2  # the leaves that a window in the middle of a tree owns
 # The steps of neighbouring trees are interleaved, so that few wait for the one before, while they fit the L1 cache.
 _STEPS_A_GROUP = 128
-# What a step and a doubling of the leaf table cost, against one entry of a window.
-_STEP_COST = 3
+_STEP_COST = 3  # against reading one mask of a window
 
 
 @dataclass(frozen=True, eq=False)
@@ -56,8 +55,7 @@ class Windows:
         first_result = masks.count + len(union_steps)
 
         height, n_leaves = trees.height[: len(trees)], trees.n_leaves[: len(trees)]
-        ordered_cost = _STEP_COST * (n_leaves - 2) + 2 ** bits_for(n_leaves)
-        is_complete = (height <= _MOST_BITS) & (2 ** np.minimum(height, _MOST_BITS) <= np.maximum(ordered_cost, 2))
+        is_complete = np.less_equal(*routing_costs(trees))
         counts = np.maximum(1, -(-(n_leaves - 2) // _SPAN))
         tree, first_leaf = np.repeat(np.arange(len(trees)), counts), places(counts) * _SPAN
         ordered_bits = np.minimum(bits_for(n_leaves[tree] - first_leaf), _MOST_BITS)
@@ -101,6 +99,13 @@ class Windows:
         return int((self.first_result + self.steps.lengths).max())
 
 
+def routing_costs(trees: Trees) -> tuple[Array, Array]:
+    """For each tree, the masks that a block reads in the complete form and in the ordered form."""
+    height, n_leaves = trees.height[: len(trees)], trees.n_leaves[: len(trees)]
+    complete = np.where(height <= _MOST_BITS, 2 ** np.minimum(height, _MOST_BITS), np.inf)
+    return complete, _STEP_COST * np.maximum(0, n_leaves - 2) + np.minimum(2 ** bits_for(n_leaves), n_leaves + _SPAN)
+
+
 def _unite(pieces: Ragged, first_result: int) -> tuple[Array, Array]:
     """Steps that OR each set's pieces together, and the mask that then holds each set."""
     so_far, later = pieces.values.copy(), np.flatnonzero(places(pieces.lengths))
@@ -119,7 +124,7 @@ def _complete_places(trees: Trees) -> tuple[Array, Array]:
 
 
 def _order(trees: Trees, chosen: Array, test: Array, group: Array, first_result: int) -> tuple[Ragged, Array]:
-    """Each group's steps for the chosen trees, and the mask of `past[i]`, with one more than its leaves for each tree."""
+    """Each group's steps for the chosen trees, and the mask of every `past[i]`, tree after tree."""
     splits = trees.splits[chosen[trees.tree[trees.splits]]]
     roots, inner = splits[splits < len(trees)], splits[splits >= len(trees)]
     by_group = Ragged.grouped(inner, group[trees.tree[inner]], group.max(initial=-1) + 1)  # parents stay first

@@ -1,0 +1,99 @@
+"""Times treecomp beside its peers, and prints the tables of docs/performance.md.
+
+python -m benchmarks.run [WORKLOAD ...]
+"""
+
+import compileall
+import subprocess
+import sys
+from pathlib import Path
+
+import numpy as np
+
+import treecomp
+from benchmarks.peers import PEERS, UnableError, library
+from benchmarks.timing import best_seconds
+from benchmarks.workloads import HEADLINE, WORKLOADS
+from treecomp.backends.host import host_target
+
+BATCH, MILLION, SMALL_BATCHES = 20_000, 1_000_000, (1, 10, 100, 1000)
+FIRST_BATCH = """
+import sys, numpy, treecomp
+model = treecomp.compile(sys.argv[1], backend=sys.argv[2], strategy=sys.argv[3])
+model.predict(numpy.zeros((int(sys.argv[4]), model.forest.columns.count), "float32"))
+"""
+
+
+def print_table(title, rows):
+    """Print each row, a dict of cells, as soon as it is measured."""
+    print(f"\n## {title}\n")
+    for number, row in enumerate(rows):
+        if not number:
+            print("| " + " | ".join(row) + " |\n|---" + "|--:" * (len(row) - 1) + "|")
+        print("| " + " | ".join(row.values()) + " |", flush=True)
+
+
+def per_row(seconds, rows):
+    nanoseconds = seconds / len(rows) * 1e9
+    return f"{nanoseconds:,.{int(nanoseconds < 20)}f}"
+
+
+def agrees(found, expected):
+    """Whether a peer computes the model at all. Most do not keep its bits, and a few rows may take another branch."""
+    found = np.asarray(found).reshape(len(expected), -1)[:, -expected[0].size :]
+    return np.isclose(found, expected.reshape(len(expected), -1), rtol=1e-3, atol=1e-4).mean() > 0.95
+
+
+def against_peers(workload):
+    rows = workload.rows()[:BATCH]
+    models = [treecomp.compile(workload.model_file(), backend=backend, threads=1) for backend in ("llvm", "c")]
+    for model in models:
+        np.testing.assert_array_equal(model.predict_raw(rows), library(workload, raw=True)(rows))
+    cells, peers = {"workload": workload.name}, []
+    for name, measure in PEERS.items():
+        try:
+            seconds, answers = measure(workload, rows)
+        except UnableError:
+            cells[name] = "-"
+            continue
+        is_right = agrees(answers, models[0].predict(rows))
+        cells[name] = per_row(seconds, rows) if is_right else "wrong"
+        peers += [seconds] * is_right
+    llvm, c = (best_seconds(lambda model=model: model.predict(rows)) for model in models)
+    return cells | {"treecomp": per_row(llvm, rows), "its C": per_row(c, rows), "lead": f"{min(peers) / llvm:.1f}x"}
+
+
+def other_calls(workload):
+    one, two = (treecomp.compile(workload.model_file(), threads=threads) for threads in (1, 2))
+    rows, cells = workload.rows(), {"workload": workload.name}
+    for size in SMALL_BATCHES:
+        batches = np.split(rows[: size * 100], 100)  # repeating one row would flatter the branch predictor
+        seconds = best_seconds(lambda batches=batches: [one.predict(batch) for batch in batches])
+        cells[f"{size:,} row{'s' * (size > 1)}, µs"] = f"{seconds / len(batches) * 1e6:.1f}"
+    for name, batch in ("float64", rows[:BATCH].astype(float)), ("column-major", np.asfortranarray(rows[:BATCH])):
+        cells[f"{name}, ns/row"] = per_row(best_seconds(lambda batch=batch: one.predict(batch)), batch)
+    many = np.resize(rows, (MILLION, rows.shape[1]))
+    alone, shared = (best_seconds(lambda model=model: model.predict(many), 10) for model in (one, two))
+    return cells | {"two threads": f"{alone / shared:.2f}x"}
+
+
+def start_up(workload):
+    cells = {"workload": workload.name}
+    for backend, strategy in ("llvm", "auto"), ("c", "auto"), ("llvm", "branches"):
+        command = [sys.executable, "-c", FIRST_BATCH, workload.model_file(), backend, strategy, str(BATCH)]
+        cells[f"{backend}, {strategy}"] = f"{best_seconds(lambda c=command: subprocess.run(c, check=True), 2):.2f}"
+    return cells
+
+
+def main(names):
+    chosen = [WORKLOADS[name] for name in names or WORKLOADS]
+    headline = [workload for workload in chosen if workload in HEADLINE]
+    compileall.compile_dir(Path(treecomp.__file__).parent, quiet=1)  # as an installation would
+    print(f"Vector instructions: {host_target().name}")
+    print_table(f"Nanoseconds a row, in batches of {BATCH:,} on one thread", map(against_peers, chosen))
+    print_table("Other calls", map(other_calls, headline))
+    print_table("Seconds from starting Python to the first batch", map(start_up, headline))
+
+
+if __name__ == "__main__":
+    main(sys.argv[1:])

@@ -1,0 +1,142 @@
+import shutil
+import subprocess
+from pathlib import Path
+
+import llvmlite.binding as llvm
+import numpy as np
+import pytest
+from click.testing import CliRunner
+
+import treecomp
+from tests.forests import ZOO, Split, assert_same_bits, forest_of, hard_rows, stump
+from treecomp.backends.host import runnable_targets
+from treecomp.cli import main
+from treecomp.ir import Columns, Decision, Output, Transform
+from treecomp.kernel.target import NEON
+
+HERE = Path(__file__).parent
+STRICT = ["-O2", "-Wall", "-Wextra", "-Wpedantic", "-Werror"]
+SANITIZED = ["-fsanitize=address,undefined", "-fno-sanitize-recover=all"]
+MODELS = [
+    *(f"xgb34_{topic}/model.json" for topic in ("softprob", "vector_leaf", "zero_trees", "expectiles", "regression")),
+    *(f"lgb47_{topic}/model.txt" for topic in ("binary", "cat_codes", "linear", "single_leaf", "deep")),
+]
+
+
+def check_program(folder, source, command):
+    """Link the test driver to an exported model, and compare all its answers with the Python API's."""
+    model = treecomp.compile(source)
+    is_classifier = model.forest.output.decision is not None
+    flags = ["-DCLASSIFIER"] * is_classifier
+    subprocess.run([*command, *flags, "-I.", HERE / "driver.c", "-o", "driver", "-lm"], cwd=folder, check=True)
+    rows = hard_rows(model.forest, 1030, dtype=np.float32)
+    done = subprocess.run(folder / "driver", input=rows.tobytes(), capture_output=True, check=True)
+    expected = np.stack([model.predict_raw(rows), model.predict(rows)] * 2)
+    assert_same_bits(np.frombuffer(done.stdout, expected.dtype).reshape(expected.shape), expected)
+    if is_classifier:
+        assert [int(word) for word in done.stderr.split()] == model.predict_proba(rows).argmax(axis=1).tolist()
+
+
+@pytest.mark.parametrize("name", MODELS)
+@pytest.mark.parametrize("strategy", ["auto", "walk", "branches"])
+def test_exported_c_gives_the_same_bits_cleanly(name, strategy, tmp_path):
+    treecomp.export(ZOO / name, tmp_path / "churn.c", name="churn", strategy=strategy)
+    check_program(tmp_path, ZOO / name, ["cc", "-std=c99", *STRICT, "churn.c"])
+
+
+@pytest.mark.parametrize("name", MODELS[::2])
+def test_exported_c_stays_within_its_memory(name, tmp_path):
+    treecomp.export(ZOO / name, tmp_path / "churn.c", name="churn")
+    check_program(tmp_path, ZOO / name, ["cc", "-O1", *SANITIZED, "churn.c"])
+
+
+@pytest.mark.parametrize("compiler", ["c++ -xc++", "clang -std=c99", "clang++ -xc++", "cc -march=native"])
+@pytest.mark.parametrize("strategy", ["bitsliced", "branches"])
+def test_other_compilers_and_fused_multiply_adds_change_no_bit(compiler, strategy, tmp_path):
+    if not shutil.which(compiler.split()[0]):
+        pytest.skip(f"{compiler.split()[0]} is not installed")
+    source = ZOO / "lgb47_linear/model.txt"
+    treecomp.export(source, tmp_path / "churn.c", name="churn", strategy=strategy)
+    check_program(tmp_path, source, [*compiler.split(), *STRICT, "churn.c"])
+
+
+@pytest.mark.skipif(NEON in runnable_targets(), reason="NEON must be foreign")
+def test_c_that_was_tuned_for_another_cpu_gives_the_same_bits(tmp_path, monkeypatch):
+    monkeypatch.setattr("treecomp.exporters.files.host_target", lambda: NEON)
+    treecomp.export(ZOO / MODELS[0], tmp_path / "churn.c", name="churn")
+    check_program(tmp_path, ZOO / MODELS[0], ["cc", *STRICT, "churn.c"])
+
+
+def test_fast_math_is_refused(tmp_path):
+    treecomp.export(stump(), tmp_path / "model.c", strategy="walk")
+    done = subprocess.run(["cc", "-c", "-ffast-math", "model.c"], cwd=tmp_path, capture_output=True, text=True)
+    assert done.returncode
+    assert "-fno-fast-math" in done.stderr
+
+
+@pytest.mark.parametrize("name", [MODELS[0], MODELS[6], MODELS[7]])
+def test_exported_llvm_ir_gives_the_same_bits(name, strategy, tmp_path):
+    for suffix in (".c", ".ll"):  # the C file is for its declarations alone
+        treecomp.export(ZOO / name, tmp_path / f"churn{suffix}", name="churn", strategy=strategy)
+    llvm.initialize_native_target()
+    llvm.initialize_native_asmprinter()
+    module = llvm.parse_assembly((tmp_path / "churn.ll").read_text())
+    module.verify()
+    machine = llvm.Target.from_default_triple().create_target_machine(reloc="pic", codemodel="default")
+    (tmp_path / "churn.o").write_bytes(machine.emit_object(module))
+    check_program(tmp_path, ZOO / name, ["cc", "churn.o"])
+
+
+def test_branch_code_reads_as_it_should(tmp_path):
+    forest = forest_of(
+        Split(0, 30.5, Split(1, [2, 5], -0.25, 0.5), 0.125, missing_right=True),
+        n_columns=2,
+        dtype=np.float32,
+        columns=Columns(2, ("age", "plan")),
+        output=Output(Transform.SIGMOID, decision=Decision.ABOVE_HALF, classes=["stays", "leaves"]),
+    )
+    treecomp.export(forest, tmp_path / "churn.c", name="churn", strategy="branches")
+    assert (tmp_path / "churn.c").read_text() == (HERE / "golden" / "churn.c").read_text()
+
+
+@pytest.mark.parametrize("suffix", [".c", ".ll"])
+def test_users_text_stays_text(suffix, tmp_path):
+    text = '*/ #error "out" /* ??/\n@x = oops\\ 日本 \x00\r{{ 1 / 0 }}\\'
+    output = Output(decision=Decision.ABOVE_HALF, classes=[text, "b"])
+    forest = stump(columns=Columns(1, (text,)), description=text, output=output)
+    treecomp.export(forest, path := tmp_path / f"model{suffix}", strategy="branches")
+    if suffix == ".c":
+        assert subprocess.run(["cc", "-std=c99", *STRICT, "-c", path], cwd=tmp_path).returncode == 0
+    else:
+        assert "x" not in [variable.name for variable in llvm.parse_assembly(path.read_text()).global_variables]
+
+
+@pytest.mark.parametrize("name", ["n", "row", "first", "Model_2"])
+def test_no_name_collides_with_the_generated_ones(name, tmp_path):
+    treecomp.export(ZOO / MODELS[6], tmp_path / "model.c", name=name)
+    assert subprocess.run(["cc", "-Wshadow", "-Werror", "-fsyntax-only", "model.c"], cwd=tmp_path).returncode == 0
+
+
+def test_the_command_writes_what_the_function_does(tmp_path):
+    treecomp.export(ZOO / MODELS[0], tmp_path / "a.ll", name="churn", strategy="walk", missing=-1)
+    options = ["-o", str(tmp_path / "b.ll"), "--name", "churn", "--strategy", "walk", "--missing", "-1"]
+    assert CliRunner().invoke(main, ["compile", str(ZOO / MODELS[0]), *options]).exit_code == 0
+    assert (tmp_path / "a.ll").read_bytes() == (tmp_path / "b.ll").read_bytes()
+
+
+@pytest.mark.parametrize(
+    ("model", "options", "cause"),
+    [
+        (MODELS[0], ["-o", "out.txt"], "must be one of .c, .ll"),
+        (MODELS[0], ["-o", "absent/out.c"], "cannot be written: No such file"),
+        (MODELS[0], ["-o", "out.c", "--name", "x; system()"], "must be a letter"),
+        ("xgb34_gblinear/model.json", ["-o", "out.c"], 'model.json: booster "gblinear" has no trees'),
+    ],
+)
+def test_a_failed_command_gives_one_line_and_harms_no_file(model, options, cause, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    Path("out.c").write_text("before")
+    done = CliRunner().invoke(main, ["compile", str(ZOO / model), *options])
+    assert (done.exit_code, done.output.count("\n")) == (1, 1)
+    assert cause in done.output
+    assert [(path.name, path.read_text()) for path in tmp_path.iterdir()] == [("out.c", "before")]

@@ -1,0 +1,80 @@
+import multiprocessing
+import sys
+import threading
+from concurrent.futures import ThreadPoolExecutor
+
+import numpy as np
+import pytest
+
+import treecomp
+from tests.forests import ZOO, assert_same_bits
+from treecomp.predict import threads
+
+MODEL = ZOO / "xgb34_softprob/model.json"
+ROWS = np.tile(np.load(MODEL.with_name("X.npy")), (2000, 1))
+MARGINS = np.tile(np.load(MODEL.with_name("raw.npy")), (2000, 1))
+
+
+@pytest.mark.parametrize("count", [1, 2, 5, None])
+def test_the_count_of_threads_changes_no_bit(count, backend):
+    assert_same_bits(treecomp.compile(MODEL, backend=backend, threads=count).predict_raw(ROWS), MARGINS)
+
+
+def test_many_threads_share_one_model(backend):
+    model = treecomp.compile(MODEL, backend=backend)
+    pieces = [slice(start, start + size) for start in range(16) for size in (1, 30, 700, 200_000)]
+    with ThreadPoolExecutor(8) as pool:
+        for piece, found in zip(pieces, pool.map(lambda piece: model.predict_raw(ROWS[piece]), pieces), strict=True):
+            assert_same_bits(found, MARGINS[piece])
+
+
+def test_many_threads_compile_at_once(backend):
+    with ThreadPoolExecutor(4) as pool:
+        for model in pool.map(lambda _: treecomp.compile(MODEL, backend=backend), range(4)):
+            assert_same_bits(model.predict_raw(ROWS[:600]), MARGINS[:600])
+
+
+def test_a_call_releases_the_gil(backend):
+    model, go, ran = treecomp.compile(MODEL, backend=backend, threads=1), threading.Event(), threading.Event()
+    other = threading.Thread(target=lambda: go.wait() and ran.set())
+    other.start()
+    interval = sys.getswitchinterval()
+    sys.setswitchinterval(1000)  # from here, the other thread runs only if this one lets go
+    try:
+        go.set()
+        for _ in range(200):
+            if not ran.is_set():
+                model.predict_raw(ROWS[:50_000])
+        assert ran.is_set()
+    finally:
+        sys.setswitchinterval(interval)
+        other.join()
+
+
+@pytest.mark.filterwarnings("ignore:.*fork.*:DeprecationWarning")
+def test_a_child_forked_after_use_has_threads_of_its_own():
+    model = treecomp.compile(MODEL, threads=2)
+    model.predict_raw(ROWS)
+    child = multiprocessing.get_context("fork").Process(
+        target=lambda: assert_same_bits(model.predict_raw(ROWS), MARGINS)
+    )
+    child.start()
+    child.join(60)
+    assert child.exitcode == 0
+
+
+def test_an_error_in_any_piece_reaches_the_caller():
+    def work(start):
+        if start == 57:
+            raise treecomp.InputError("piece 57")
+
+    with pytest.raises(treecomp.InputError, match="piece 57"):
+        threads.spread(work, range(100), 3)
+
+
+@pytest.mark.parametrize(("quota", "expected"), [("150000 100000", 2), ("max 100000", 6)])
+def test_a_containers_cpu_quota_limits_the_threads(quota, expected, tmp_path, monkeypatch):
+    (tmp_path / "cpu.max").write_text(quota)
+    monkeypatch.setattr(threads, "_CPU_QUOTA", tmp_path / "cpu.max")
+    monkeypatch.setattr("os.sched_getaffinity", lambda _: set(range(6)), raising=False)
+    assert threads.usable_cpus() == expected

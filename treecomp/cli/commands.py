@@ -1,0 +1,35 @@
+"""The commands and their options."""
+
+from pathlib import Path
+
+import click
+
+from treecomp.errors import TreecompError
+from treecomp.exporters import export
+from treecomp.strategies.planner import STRATEGIES, StrategyName
+
+
+class _Commands(click.Group):
+    def invoke(self, ctx: click.Context) -> object:
+        """A user's mistake ends in one message, with no traceback."""
+        try:
+            return super().invoke(ctx)
+        except TreecompError as error:
+            raise click.ClickException(str(error)) from error
+
+
+@click.group(cls=_Commands, context_settings={"help_option_names": ["-h", "--help"], "show_default": True})
+@click.version_option(package_name="treecomp")
+def main() -> None:
+    """Compile trained trees to native code that returns the source library's exact bits."""
+
+
+@main.command("compile", epilog="Example: treecomp compile model.json -o churn.c --name churn")
+@click.argument("model", type=click.Path(path_type=Path))
+@click.option("-o", "--output", required=True, type=click.Path(path_type=Path), help="OUT.c for C, OUT.ll for LLVM IR.")
+@click.option("--name", default="model", help="Starts every symbol, as in NAME_predict.")
+@click.option("--strategy", type=click.Choice(STRATEGIES), default="auto", help="All give the same bits.")
+@click.option("--missing", type=float, help="A value that stands in for NaN in the rows.")
+def compile_command(model: Path, output: Path, name: str, strategy: StrategyName, missing: float | None) -> None:
+    """Write MODEL, an XGBoost or LightGBM file, as source code."""
+    export(model, output, name=name, strategy=strategy, missing=missing)

@@ -1,0 +1,66 @@
+"""`export`: a model as a C or LLVM IR file."""
+
+import os
+import re
+import uuid
+from contextlib import suppress
+from pathlib import Path
+
+from treecomp.backends.host import host_target
+from treecomp.errors import BuildError, InputError
+from treecomp.importers import Source, load
+from treecomp.ir import Forest
+from treecomp.kernel.program import Kernel
+from treecomp.strategies.interface import lower_interface
+from treecomp.strategies.planner import StrategyName
+
+_TEMPLATES = {".c": "model.c.j2", ".ll": "model.ll.j2"}
+_NAME = re.compile(r"(?!treecomp(_|$))[a-z][a-z0-9_]*", re.ASCII | re.IGNORECASE)
+
+
+def export(
+    source: Source,
+    path: str | os.PathLike[str],
+    *,
+    name: str = "model",
+    strategy: StrategyName = "auto",
+    missing: float | None = None,
+) -> None:
+    """Write a model as C (`.c`) or LLVM IR (`.ll`). `name` starts every symbol, as in `name_predict`.
+
+    `source` and `missing` are those of `load`. If this fails, a file already at `path` stays as it was.
+    """
+    path = Path(path)
+    if path.suffix not in _TEMPLATES:
+        raise InputError(f"{path}: the extension picks the output, and must be one of {', '.join(_TEMPLATES)}")
+    if not _NAME.fullmatch(name):
+        raise InputError(f"the name {name!r} must be a letter, then letters, digits or _, and not treecomp itself")
+    forest = load(source, missing=missing)
+    kernel = lower_interface(forest, strategy, host_target())
+    _write(path, _render(path.suffix, kernel, forest, name, strategy))
+
+
+def _render(suffix: str, kernel: Kernel, forest: Forest, name: str, strategy: StrategyName) -> str:
+    # Imported here, so that predicting never loads jinja2.
+    from treecomp.backends.c_printer import print_c
+    from treecomp.backends.llvm_printer import print_llvm
+    from treecomp.backends.templates import render
+
+    template, facts = _TEMPLATES[suffix], {"forest": forest, "name": name, "strategy": strategy}
+    if suffix == ".c":
+        return print_c(kernel, template, f"{name}_", **facts)
+    return render(template, kernel=kernel, module=print_llvm(kernel, f"{name}_"), **facts)
+
+
+def _write(path: Path, text: str) -> None:
+    """Write beside the file and then rename, so that no one ever sees half of it."""
+    destination = path.resolve()
+    draft = destination.with_name(f".treecomp-{uuid.uuid4().hex}")
+    try:
+        draft.write_text(text, "ascii")
+        draft.replace(destination)
+    except OSError as error:
+        raise BuildError(f"{path}: the file cannot be written: {error.strerror}") from None
+    finally:
+        with suppress(OSError):
+            draft.unlink()
