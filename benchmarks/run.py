@@ -58,7 +58,7 @@ def against_peers(workload):
             continue
         is_right = agrees(answers, models[0].predict(rows))
         cells[name] = per_row(seconds, rows) if is_right else "wrong"
-        peers += [seconds] * is_right
+        peers += [seconds] if is_right else []
     llvm, c = (best_seconds(lambda model=model: model.predict(rows)) for model in models)
     return cells | {"treecomp": per_row(llvm, rows), "its C": per_row(c, rows), "lead": f"{min(peers) / llvm:.1f}x"}
 

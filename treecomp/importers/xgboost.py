@@ -38,7 +38,7 @@ class _Wrapper:
     classes: Any = None
     missing: float | None = None
     best_trees: int | None = (
-        None  # for each output, in the best iteration; before 1.6 nothing else tells a round's size
+        None  # per output, up to the best iteration; before 1.6 a round's size is not saved
     )
 
 
