@@ -1,13 +1,27 @@
 """Forests to test on: small ones written out by hand, and seeded random ones."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 import numpy as np
+from clickhouse_cityhash.cityhash import CityHash64
 
-from treecomp.ir import LEAF, Columns, Features, Forest, InputRules, LinearLeaves, Nodes, Output, Ragged, Trees
+from treecomp.ir import (
+    LEAF,
+    Columns,
+    Features,
+    Forest,
+    InputRules,
+    LinearLeaves,
+    Nodes,
+    Output,
+    Ragged,
+    Trees,
+    interpreter,
+)
 
 ZOO = Path(__file__).parent / "zoo"
+LABELS = ["k0", "k1", "k2", "k3", "é", ""]
 BLOCK_EDGES = [0, 1, 7, 8, 9, 15, 16, 17, 63, 64, 65, 127, 129, 255, 256, 257, 511, 512, 513, 1023, 1025]
 
 
@@ -103,8 +117,15 @@ def random_forest(seed, output=None):
         test = rng.choice(codes, rng.integers(40)).tolist() if by_category else rng.choice(thresholds)
         return Split(rng.integers(n_features), test, grow(on_left), grow(n_leaves - on_left), rng.random() < 0.5)
 
+    def grow_symmetric(levels):
+        if not levels:
+            return leaf()
+        return replace(levels[0], left=grow_symmetric(levels[1:]), right=grow_symmetric(levels[1:]))
+
     sizes = [[1, 2, 3, 5], [8, 16, 17, 31, 33, 64], [100, 129, 255, 256, 257, 510, 511, 900]][rng.integers(3)]
     roots = [grow(rng.choice(sizes)) for _ in range(rng.choice([1, 3, 8, 11]))]
+    if rng.random() < 0.4:
+        roots += [grow_symmetric([grow(2) for _ in range(depth)]) for depth in rng.choice([3, 5, 8, 9, 10], 2)]
     missing = np.where(rng.random(n_features) < rng.choice([0, 0.5]), rng.choice(thresholds, n_features), np.nan)
     return forest_of(
         *roots,
@@ -154,3 +175,16 @@ def assert_few_ulp(found, expected):
 
 def squeezed(margins):
     return margins[:, 0] if margins.shape[1] == 1 else margins
+
+
+def check_against_interpreter(model, rows):
+    """Hashed columns get a few short labels."""
+    forest, given = model.forest, rows.astype(object) if model.forest.columns.hashed else rows
+    labels = np.random.default_rng(0).choice(LABELS, (len(rows), len(forest.columns.hashed)))
+    given[:, forest.columns.hashed] = labels if labels.size else 0
+    hashes = np.vectorize(hash_of, otypes=[np.int32])(labels)
+    assert_same_bits(model.predict_raw(given), squeezed(interpreter.margins(forest, rows, hashes)))
+
+
+def hash_of(label):
+    return np.uint64(CityHash64(label.encode())).astype(np.int32)

@@ -3,46 +3,85 @@
 import json
 
 import numpy as np
+import pandas as pd
 import pytest
+from scipy import sparse
 
 import treecomp
 from tests.forests import ZOO, assert_few_ulp, assert_same_bits, squeezed
+from tests.frames import as_arrow, as_polars
 from treecomp.ir import interpreter
 
 CASES = {path.parent.name: json.loads(path.read_text()) for path in sorted(ZOO.glob("*/case.json"))}
-MATCHING = [name for name, case in CASES.items() if case["expect"] == "match" and case["input"] == "X.npy"]
+MATCHING = [name for name, case in CASES.items() if case["expect"] == "match"]
+REFUSALS = {
+    "cat12_embedding": "embedding features",
+    "cat12_text": "text features",
+    "xgb17_legacy_binary": "legacy binary format",
+    "xgb34_gblinear": '"gblinear" has no trees',
+}
 
 
-def margins_of(name):
+def rows_of(name):
+    path = ZOO / name / CASES[name]["input"]
+    return np.load(path) if path.suffix == ".npy" else pd.read_parquet(path)
+
+
+def check_margins(name, found):
     wrapper = ZOO / name / "raw_wrapper.npy"
-    return np.load(wrapper if wrapper.exists() else ZOO / name / "raw.npy")
+    expected = np.load(wrapper if wrapper.exists() else ZOO / name / "raw.npy")
+    if name == "cat12_json":  # CatBoost's own JSON loader rounds some leaves wrongly
+        np.testing.assert_allclose(found, expected, rtol=0, atol=1e-15)
+    else:
+        assert_same_bits(found, expected)
+
+
+def check_output(name, model, X):
+    expected = np.load(ZOO / name / "out.npy")
+    if (ZOO / name / "raw_wrapper.npy").exists():  # both are plain regressions
+        check_margins(name, model.predict(X))
+    elif name == "xgb34_expectiles":  # its scores are sums, so their error is relative to the largest term
+        np.testing.assert_allclose(model.predict(X), expected, rtol=5e-7, atol=5e-7)
+    elif CASES[name]["library"] == "catboost":  # which has an exp of its own, and takes 1 - p for the first class
+        found = model.predict(X) if model.classes_ is None else model.predict_proba(X)
+        np.testing.assert_allclose(found, expected, rtol=1e-12, atol=1e-15)
+    else:
+        assert_few_ulp(model.predict(X), expected)
+
+
+def test_the_zoo_is_whole():
+    assert (len(MATCHING), sorted(CASES.keys() - MATCHING)) == (87, sorted(REFUSALS))
 
 
 @pytest.mark.parametrize("name", MATCHING)
 def test_compiled_models_give_the_librarys_answers(name, build):
-    model, X = build(ZOO / name / CASES[name]["model"]), np.load(ZOO / name / "X.npy")
-    assert_same_bits(model.predict_raw(X), margins_of(name))
-    if (ZOO / name / "raw_wrapper.npy").exists():  # both are plain regressions
-        assert_same_bits(model.predict(X), margins_of(name))
-    elif name == "xgb34_expectiles":  # its scores are sums, so their error is relative to the largest term
-        np.testing.assert_allclose(model.predict(X), np.load(ZOO / name / "out.npy"), rtol=5e-7, atol=5e-7)
-    else:
-        assert_few_ulp(model.predict(X), np.load(ZOO / name / "out.npy"))
+    model, X = build(ZOO / name / CASES[name]["model"]), rows_of(name)
+    check_margins(name, model.predict_raw(X))
+    check_output(name, model, X)
+    if (ZOO / name / "raw_csr.npy").exists():
+        assert_same_bits(model.predict_raw(sparse.csr_matrix(X)), np.load(ZOO / name / "raw_csr.npy"))
+    if isinstance(X, pd.DataFrame):
+        if name == "xgb21_cat_frame":  # it stores no labels, and only pandas has codes of its own
+            labels = {column: X[column].cat.categories for column in X.select_dtypes("category")}
+            model = build(model.forest, categories=labels)
+        for frame in as_polars(X), as_arrow(X):
+            check_margins(name, model.predict_raw(frame))
 
 
-@pytest.mark.parametrize("name", MATCHING)
+@pytest.mark.parametrize("name", [name for name in MATCHING if CASES[name]["input"] == "X.npy"])
 def test_the_interpreter_gives_the_librarys_margins(name):
     forest = treecomp.load(ZOO / name / CASES[name]["model"])
-    assert_same_bits(squeezed(interpreter.margins(forest, np.load(ZOO / name / "X.npy"))), margins_of(name))
+    check_margins(name, squeezed(interpreter.margins(forest, rows_of(name))))
 
 
 @pytest.mark.parametrize("name", [name for name in MATCHING if (ZOO / name / "export.json").exists()])
-def test_json_exports_give_the_same_margins(name, build):
-    assert_same_bits(build(ZOO / name / "export.json").predict_raw(np.load(ZOO / name / "X.npy")), margins_of(name))
+def test_json_exports_give_the_same_answers(name, build):
+    model = build(ZOO / name / "export.json")
+    check_margins(name, model.predict_raw(rows_of(name)))
+    check_output(name, model, rows_of(name))
 
 
-@pytest.mark.parametrize("name", [name for name, case in CASES.items() if case["expect"] == "refuse"])
+@pytest.mark.parametrize("name", REFUSALS)
 def test_what_cannot_be_reproduced_is_refused(name):
-    causes = {"xgb17_legacy_binary": "legacy binary format", "xgb34_gblinear": '"gblinear" has no trees'}
-    with pytest.raises(treecomp.ModelError, match=causes[name]):
+    with pytest.raises(treecomp.ModelError, match=REFUSALS[name]):
         treecomp.load(ZOO / name / CASES[name]["model"])

@@ -1,17 +1,19 @@
+import ctypes
 import shutil
 import subprocess
 from pathlib import Path
 
 import llvmlite.binding as llvm
 import numpy as np
+import pandas as pd
 import pytest
 from click.testing import CliRunner
 
 import treecomp
-from tests.forests import ZOO, Split, assert_same_bits, forest_of, hard_rows, stump
+from tests.forests import ZOO, Split, assert_same_bits, forest_of, hard_rows, hash_of, stump
 from treecomp.backends.host import runnable_targets
 from treecomp.cli import main
-from treecomp.ir import Columns, Decision, Output, Transform
+from treecomp.ir import Aggregation, Columns, Decision, Features, KeyedTable, KeyPart, Output, PartKind, Transform
 from treecomp.kernel.target import NEON
 
 HERE = Path(__file__).parent
@@ -20,6 +22,7 @@ SANITIZED = ["-fsanitize=address,undefined", "-fno-sanitize-recover=all"]
 MODELS = [
     *(f"xgb34_{topic}/model.json" for topic in ("softprob", "vector_leaf", "zero_trees", "expectiles", "regression")),
     *(f"lgb47_{topic}/model.txt" for topic in ("binary", "cat_codes", "linear", "single_leaf", "deep")),
+    *(f"cat12_{topic}/model.cbm" for topic in ("deep", "scale_bias")),
 ]
 
 
@@ -67,6 +70,49 @@ def test_c_that_was_tuned_for_another_cpu_gives_the_same_bits(tmp_path, monkeypa
     check_program(tmp_path, ZOO / MODELS[0], ["cc", *STRICT, "churn.c"])
 
 
+@pytest.mark.parametrize("strategy", ["auto", "branches"])
+def test_a_median_and_numeric_labels_are_exported(strategy, tmp_path):
+    keyed = (KeyedTable.of_codes(KeyPart(PartKind.VALUE, 0), np.array([0.0, -1.0]), np.nan),)
+    stumps = [Split(i % 2, i / 7, float(i), -float(i)) for i in range(7)]
+    forest = forest_of(
+        *stumps, features=Features.plain([0, 1]), keyed=keyed, aggregation=Aggregation(median_weights=np.arange(7))
+    )
+    treecomp.export(forest, tmp_path / "churn.c", name="churn", strategy=strategy)
+    check_program(tmp_path, forest, ["cc", "-std=c99", *STRICT, *SANITIZED, "churn.c"])
+
+
+@pytest.mark.parametrize("strategy", ["auto", "branches"])
+def test_an_exported_catboost_model_hashes_its_own_labels(strategy, tmp_path):
+    folder = ZOO / "cat12_ctr_combinations"
+    treecomp.export(folder / "model.cbm", tmp_path / "churn.c", name="churn", strategy=strategy)
+    subprocess.run(
+        ["cc", "-std=c99", *STRICT, "-shared", "-fPIC", "churn.c", "-o", "churn.so"], cwd=tmp_path, check=True
+    )
+    library, X = ctypes.CDLL(tmp_path / "churn.so"), pd.read_parquet(folder / "X.parquet")
+
+    def hashed(label):
+        return library.churn_hash(label.encode(), ctypes.c_size_t(len(label.encode())))
+
+    texts = [("long é text " * 30)[:length] for length in range(300)]
+    assert [hashed(text) for text in texts] == [hash_of(text) for text in texts]
+
+    labels = X.select_dtypes(exclude="number")
+    hashes = np.ascontiguousarray(labels.map(hashed), np.int32)
+    rows = np.ascontiguousarray(X.assign(**dict.fromkeys(labels, 0)), np.float32)
+    out, scratch = np.empty(len(X)), np.empty(2**24, np.uint8)
+    library.churn_predict_raw_batch(rows.ctypes, hashes.ctypes, ctypes.c_size_t(len(X)), out.ctypes, scratch.ctypes)
+    assert_same_bits(out, np.load(folder / "raw.npy"))
+    library.churn_predict_raw(rows[5].ctypes, hashes[5].ctypes, out.ctypes)
+    assert out[0] == out[5]
+
+
+def test_given_labels_are_listed_for_the_reader(tmp_path):
+    (tmp_path / "labels.json").write_text('{"f1": ["basic", "plus"]}', "utf-8-sig")
+    options = ["-o", str(tmp_path / "model.c"), "--categories", str(tmp_path / "labels.json")]
+    assert CliRunner().invoke(main, ["compile", str(ZOO / "xgb21_cat_frame/model.json"), *options]).exit_code == 0
+    assert "row[1]  f1\n *         0  basic\n *         1  plus\n" in (tmp_path / "model.c").read_text()
+
+
 def test_fast_math_is_refused(tmp_path):
     treecomp.export(stump(), tmp_path / "model.c", strategy="walk")
     done = subprocess.run(["cc", "-c", "-ffast-math", "model.c"], cwd=tmp_path, capture_output=True, text=True)
@@ -93,7 +139,7 @@ def test_branch_code_reads_as_it_should(tmp_path):
         n_columns=2,
         dtype=np.float32,
         columns=Columns(2, ("age", "plan")),
-        output=Output(Transform.SIGMOID, decision=Decision.ABOVE_HALF, classes=["stays", "leaves"]),
+        output=Output(Transform.SIGMOID, decision=Decision.SCORE_ABOVE, classes=["stays", "leaves"]),
     )
     treecomp.export(forest, tmp_path / "churn.c", name="churn", strategy="branches")
     assert (tmp_path / "churn.c").read_text() == (HERE / "golden" / "churn.c").read_text()
@@ -102,7 +148,7 @@ def test_branch_code_reads_as_it_should(tmp_path):
 @pytest.mark.parametrize("suffix", [".c", ".ll"])
 def test_users_text_stays_text(suffix, tmp_path):
     text = '*/ #error "out" /* ??/\n@x = oops\\ 日本 \x00\r{{ 1 / 0 }}\\'
-    output = Output(decision=Decision.ABOVE_HALF, classes=[text, "b"])
+    output = Output(decision=Decision.SCORE_ABOVE, classes=[text, "b"])
     forest = stump(columns=Columns(1, (text,)), description=text, output=output)
     treecomp.export(forest, path := tmp_path / f"model{suffix}", strategy="branches")
     if suffix == ".c":

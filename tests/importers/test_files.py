@@ -9,13 +9,14 @@ import numpy as np
 import pytest
 
 import treecomp
-from tests.forests import ZOO, assert_same_bits, hard_rows, squeezed
+from tests.forests import ZOO, assert_same_bits, check_against_interpreter, hard_rows, squeezed
 from treecomp import ModelError
 from treecomp.ir import interpreter
 from treecomp.ir.limits import Limit
 
 XGBOOST, UBJSON = "xgb34_cat_codes/model.json", "xgb34_logistic/model.ubj"
 LIGHTGBM, DUMP = "lgb47_cat_codes/model.txt", "lgb47_cat_codes/export.json"
+CBM, CATBOOST_JSON = "cat12_ctr_combinations/model.cbm", "cat12_depthwise/export.json"
 
 
 def content(name):
@@ -28,7 +29,7 @@ def edited(name, pattern, replacement):
     return text
 
 
-@pytest.mark.parametrize("name", [XGBOOST, LIGHTGBM, DUMP])
+@pytest.mark.parametrize("name", [XGBOOST, LIGHTGBM, DUMP, CATBOOST_JSON])
 @pytest.mark.parametrize(
     "resave",
     [
@@ -48,7 +49,7 @@ def test_a_file_means_the_same_however_it_was_saved_and_named(name, resave, tmp_
     assert_same_bits(squeezed(margins), np.load(folder / "raw.npy"))
 
 
-@pytest.mark.parametrize("name", [XGBOOST, UBJSON, LIGHTGBM, DUMP])
+@pytest.mark.parametrize("name", [XGBOOST, UBJSON, LIGHTGBM, DUMP, CBM, CATBOOST_JSON])
 def test_a_file_cut_off_anywhere_in_its_trees_is_refused(name):
     whole = content(name).partition(b"end of trees")[0].rstrip()
     for length in np.linspace(10, len(whole) - 1, 60, dtype=int):
@@ -87,6 +88,8 @@ def test_a_file_cut_off_anywhere_in_its_trees_is_refused(name):
         (LIGHTGBM, r"version=v4", "version=v9", "format 'v9' is unknown"),
         (LIGHTGBM, r"(?s)Tree=1\n.*?(?=Tree=2)", "", "counts of trees disagree"),
         (LIGHTGBM, r"num_leaves=\d+", "num_leaves=2000000000", "nodes, and the limit is"),
+        (CATBOOST_JSON, r'"split_index":\s*\d+', '"split_index":99999', "split's index is out of range"),
+        (CATBOOST_JSON, r'"type":\s*"MultiClass"', '"type":"Novel"', 'loss "Novel" is unknown'),
         (DUMP, r'"decision_type": "[<=]="', '"decision_type": ">"', "unknown kind"),
     ],
 )
@@ -141,14 +144,26 @@ def test_a_file_past_the_size_limit_is_refused_unread(tmp_path):
 
 
 @pytest.mark.parametrize(
-    "name", [XGBOOST, UBJSON, LIGHTGBM, DUMP, "lgb47_linear/model.txt", "xgb34_vector_leaf/model.json"]
+    "name",
+    [
+        XGBOOST,
+        UBJSON,
+        LIGHTGBM,
+        DUMP,
+        CBM,
+        CATBOOST_JSON,
+        "cat12_lossguide/model.cbm",
+        "cat12_ctr_mean/export.json",
+        "lgb47_linear/model.txt",
+        "xgb34_vector_leaf/model.json",
+    ],
 )
 def test_mutated_files_are_refused_or_predict_safely(name):
     rng, whole, compiled = np.random.default_rng(0), content(name), 0
     numbers = [match.span() for match in re.finditer(rb"-?\d+", whole)]
     replacements = [b"-1", b"0", b"-2", b"7", b"255", b"4294967296", b"9223372036854775807", b"1e999", b"", b"NaN"]
     for _ in range(150):
-        if name == UBJSON or rng.random() < 0.3:
+        if name.endswith((".ubj", ".cbm")) or rng.random() < 0.3:
             start = rng.integers(len(whole))
             mutated = whole[:start] + rng.bytes(1) + whole[start + 1 :]
         else:
@@ -159,6 +174,5 @@ def test_mutated_files_are_refused_or_predict_safely(name):
         except ModelError:
             continue
         if (compiled := compiled + 1) <= 8:
-            rows = hard_rows(forest, 520)
-            assert_same_bits(treecomp.compile(forest).predict_raw(rows), squeezed(interpreter.margins(forest, rows)))
+            check_against_interpreter(treecomp.compile(forest), hard_rows(forest, 520))
     assert 0 < compiled < 150

@@ -171,7 +171,7 @@ def test_before_1_6_only_the_wrappers_tree_limit_tells_how_long_a_round_is():
 
 def test_real_feature_names_are_kept():
     assert treecomp.load(ZOO / "xgb34_regression/model.json").columns.names[2:5] == ("*/ x /*", "größe", "日本")
-    assert treecomp.load(ZOO / "xgb34_cat_ints/model.json").columns.names is None
+    assert treecomp.load(ZOO / "xgb34_cat_codes/model.json").columns.names is None
 
 
 @pytest.mark.parametrize(

@@ -1,6 +1,7 @@
 """Seeded data to train the libraries on."""
 
 import numpy as np
+import pandas as pd
 
 CATEGORY_COLUMNS = [0, 1]
 
@@ -27,3 +28,19 @@ def target(kind, signal):
 
 def pick(rng, *choices):
     return choices[rng.integers(len(choices))]
+
+
+def frame(rng, n_rows=600):
+    """A table with text, integer and boolean labels among its numbers, and a signal that depends on them all."""
+    X, signal = table(rng, n_rows)
+    codes = rng.integers([3, 40, 12, 2], size=(n_rows, 4))
+    columns = {
+        "unit price": X[:, 2],
+        "colour": np.array(["red", "green", "blue"])[codes[:, 0]],
+        "size": X[:, 4].astype(np.float32),
+        "town": [f"t{code}" for code in codes[:, 1]],
+        "shop": codes[:, 2] * 7 - 20,
+        "open": codes[:, 3].astype(bool),
+        "count": rng.integers(100, size=n_rows),
+    }
+    return pd.DataFrame(columns), signal + np.sin(codes * 2).sum(axis=1) + (codes[:, 0] == codes[:, 2] % 3)

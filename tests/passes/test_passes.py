@@ -3,7 +3,7 @@ import pytest
 
 from tests.forests import Linear, Split, assert_same_bits, forest_of, hard_rows, random_forest
 from treecomp.ir import interpreter
-from treecomp.passes import PASSES, drop_unused_features, merge_equal_siblings, prune_unreachable
+from treecomp.passes import PASSES, drop_unused_features, merge_equal_siblings, prune_unreachable, simplify
 
 
 def leaves(forest):
@@ -33,6 +33,12 @@ def test_equal_siblings_merge_from_the_bottom_up():
 
 def test_zeros_of_different_signs_are_not_equal_siblings():
     assert len(leaves(merge_equal_siblings(forest_of(Split(0, 0.0, 0.0, -0.0))))) == 2
+
+
+def test_symmetric_trees_stay_whole():
+    bottom = Split(0, 9.0, 1.0, 1.0)
+    middle = Split(0, 7.0, bottom, bottom)
+    assert len(leaves(simplify(forest_of(Split(0, 5.0, middle, middle))))) == 8
 
 
 def test_unused_features_go_but_their_columns_stay():

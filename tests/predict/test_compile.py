@@ -46,9 +46,9 @@ def test_a_boosters_file_predicts_a_probability_and_gives_two_on_request(name):
 def test_predicting_from_files_loads_no_heavy_library():
     program = f"""
 import sys, numpy, treecomp
-for name in "xgb34_logistic/model.ubj", "lgb47_binary/model.txt":
+for name in "xgb34_logistic/model.ubj", "lgb47_binary/model.txt", "cat12_logloss/model.cbm":
     model = treecomp.compile({str(ZOO)!r} + "/" + name)
     model.predict(numpy.zeros((1, model.forest.columns.count)))
-print(sorted(sys.modules.keys() & {{"xgboost", "lightgbm", "sklearn", "numba", "scipy", "pandas", "jinja2", "click"}}))
+print(sorted(sys.modules.keys() & {{"xgboost", "lightgbm", "sklearn", "numba", "scipy", "pandas", "jinja2", "click", "catboost", "narwhals"}}))
 """
     assert subprocess.check_output([sys.executable, "-c", program], text=True) == "[]\n"

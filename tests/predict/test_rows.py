@@ -58,12 +58,12 @@ def test_lists_may_mix_types_and_use_none_for_missing(model):
     [
         (np.zeros((3, 4)), "takes 5 columns, but the rows have 4"),
         (np.zeros((3, 6)), "takes 5 columns, but the rows have 6"),
-        (np.zeros(5), r"for a single row, pass \[row\]"),
+        (np.zeros(5), "for a single row, use predict_one"),
         (np.zeros((2, 5, 1)), "2 dimensions"),
         (None, "2 dimensions"),
         ([[1] * 5, [1] * 4], "differ in length"),
-        ([["1"] * 5], "text"),
-        ([[1, None, "3", 4, 5]], "row 0, column 2 holds '3'"),
+        ([["1"] * 5], "column 0 holds '1', but the model takes numbers"),
+        ([[1, None, "3", 4, 5]], "column 2 holds '3'"),
         ([[1, None, 10**400, 4, 5]], "not a real number"),
         (np.zeros((1, 5), complex), "complex128, not real numbers"),
         (np.zeros((1, 5), "M8[D]"), "datetime64"),
@@ -77,7 +77,7 @@ def test_bad_rows_are_named(model, X, cause):
 
 @pytest.mark.parametrize("dtype", [np.float64, np.int16])
 def test_prediction_needs_its_output_and_a_fixed_area(dtype):
-    output = Output(decision=Decision.ABOVE_HALF, classes=np.array([False, True]))
+    output = Output(decision=Decision.SCORE_ABOVE, classes=np.array([False, True]))
     model = treecomp.compile(forest_of(Split(0, 0.5, 0.0, 1.0), n_columns=5, output=output), threads=1)
     extra = []
     for n_rows in (400_000, 4_000_000):

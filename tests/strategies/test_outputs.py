@@ -35,6 +35,6 @@ def test_ties_go_to_the_first_class(build):
 
 
 def test_a_probability_that_rounds_to_a_half_is_a_no(build):
-    model = build(passing_on(1, Output(Transform.SIGMOID, decision=Decision.ABOVE_HALF, classes=["no", "yes"])))
+    model = build(passing_on(1, Output(Transform.SIGMOID, decision=Decision.SCORE_ABOVE, classes=["no", "yes"])))
     assert model.predict([[0], [1e-20], [1e-10]]).tolist() == ["no", "no", "yes"]
     assert model.predict_proba([[0], [1000], [-1000]]).tolist() == [[0.5, 0.5], [0, 1], [1, 0]]

@@ -16,8 +16,8 @@ _BINDING = {"*": _PRODUCT, "/": _PRODUCT, "+": _SUM, "-": _SUM}
 
 
 def spell_scalar_type(type: Number) -> str:
-    if type.is_size:
-        return "size_t"
+    if type.c_name:
+        return type.c_name
     if type.kind == "f":
         return "float" if type.bits == 32 else "double"
     return "int" if type.element in (BOOL, I32) else f"{'u' * (type.kind == 'u')}int{type.bits}_t"
@@ -105,6 +105,8 @@ class ValuePrinter:
                 return self._splat(value.number, spell_constant(value.number.element, value.value))
             case v.Splat():
                 return self._splat(value.number, self.spell(value.operand))
+            case v.Null():
+                return "NULL", _ATOM
             case Table():
                 self.tables[value] = None
                 return self.prefix + value.name, _ATOM

@@ -85,6 +85,8 @@ class ValuePrinter:
                 return self.operands[value]
             case v.Constant():
                 return spell_constant(value.number, value.value)
+            case v.Null():
+                return "null"
             case Table():
                 return self._address_of(value)
             case v.HasVectors():

@@ -1,10 +1,12 @@
 """The commands and their options."""
 
+import json
 from pathlib import Path
+from typing import Any, BinaryIO
 
 import click
 
-from treecomp.errors import TreecompError
+from treecomp.errors import InputError, TreecompError
 from treecomp.exporters import export
 from treecomp.strategies.planner import STRATEGIES, StrategyName
 
@@ -30,6 +32,23 @@ def main() -> None:
 @click.option("--name", default="model", help="Starts every symbol, as in NAME_predict.")
 @click.option("--strategy", type=click.Choice(STRATEGIES), default="auto", help="All give the same bits.")
 @click.option("--missing", type=float, help="A value that stands in for NaN in the rows.")
-def compile_command(model: Path, output: Path, name: str, strategy: StrategyName, missing: float | None) -> None:
-    """Write MODEL, an XGBoost or LightGBM file, as source code."""
-    export(model, output, name=name, strategy=strategy, missing=missing)
+@click.option("--categories", type=click.File("rb"), help='A JSON file of labels in training order: {"COLUMN": [...]}.')
+def compile_command(
+    model: Path, output: Path, name: str, strategy: StrategyName, missing: float | None, categories: BinaryIO | None
+) -> None:
+    """Write MODEL, an XGBoost, LightGBM or CatBoost file, as source code."""
+    export(
+        model,
+        output,
+        name=name,
+        strategy=strategy,
+        missing=missing,
+        categories=_json(categories) if categories else None,
+    )
+
+
+def _json(file: BinaryIO) -> Any:
+    try:
+        return json.load(file)
+    except (RecursionError, ValueError) as error:
+        raise InputError(f"{file.name}: this is not JSON: {error}") from None

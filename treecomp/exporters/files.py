@@ -8,7 +8,7 @@ from pathlib import Path
 
 from treecomp.backends.host import host_target
 from treecomp.errors import BuildError, InputError
-from treecomp.importers import Source, load
+from treecomp.importers import CategoryLabels, Source, load
 from treecomp.ir import Forest
 from treecomp.kernel.program import Kernel
 from treecomp.strategies.interface import lower_interface
@@ -25,17 +25,18 @@ def export(
     name: str = "model",
     strategy: StrategyName = "auto",
     missing: float | None = None,
+    categories: CategoryLabels | None = None,
 ) -> None:
     """Write a model as C (`.c`) or LLVM IR (`.ll`). `name` starts every symbol, as in `name_predict`.
 
-    `source` and `missing` are those of `load`. If this fails, a file already at `path` stays as it was.
+    `source`, `missing` and `categories` are those of `load`. If this fails, a file already at `path` stays as it was.
     """
     path = Path(path)
     if path.suffix not in _TEMPLATES:
         raise InputError(f"{path}: the extension picks the output, and must be one of {', '.join(_TEMPLATES)}")
     if not _NAME.fullmatch(name):
         raise InputError(f"the name {name!r} must be a letter, then letters, digits or _, and not treecomp itself")
-    forest = load(source, missing=missing)
+    forest = load(source, missing=missing, categories=categories)
     kernel = lower_interface(forest, strategy, host_target())
     _write(path, _render(path.suffix, kernel, forest, name, strategy))
 

@@ -8,7 +8,7 @@ import numpy as np
 from treecomp.errors import ModelError
 from treecomp.importers.lightgbm_files import Model, from_text
 from treecomp.importers.lightgbm_trees import ZERO, read_trees
-from treecomp.ir import Columns, Decision, Forest, InputRules, Output, Transform
+from treecomp.ir import Categories, Coding, Columns, Decision, Forest, InputRules, Output, Transform
 from treecomp.ir.arrays import require
 from treecomp.ir.limits import Limit
 
@@ -18,14 +18,14 @@ _OUTPUTS = {
         Output(),
     ),
     **dict.fromkeys(("poisson", "gamma", "tweedie"), Output(Transform.EXP)),
-    **dict.fromkeys(("binary", "cross_entropy"), Output(Transform.SIGMOID, decision=Decision.ABOVE_HALF)),
+    **dict.fromkeys(("binary", "cross_entropy"), Output(Transform.SIGMOID, decision=Decision.SCORE_ABOVE)),
     "multiclassova": Output(Transform.SIGMOID, decision=Decision.LARGEST_SCORE),
     "multiclass": Output(Transform.SOFTMAX, decision=Decision.LARGEST_SCORE),
     "cross_entropy_lambda": Output(Transform.SOFTPLUS),
 }
 
 
-def from_live(model: Any) -> tuple[Forest, None]:
+def from_live(model: Any) -> Forest:
     is_wrapper = hasattr(type(model), "booster_")
     if not is_wrapper and not hasattr(type(model), "dump_model"):
         raise ModelError("this is not a model; pass a Booster or one of LightGBM's scikit-learn estimators")
@@ -42,10 +42,10 @@ def from_live(model: Any) -> tuple[Forest, None]:
         output = replace(output, scale=float(booster.params.get("sigmoid", output.scale)))
     # With a custom objective, even a classifier predicts margins.
     if hasattr(model, "predict_proba") and not callable(model.objective_):
-        decision = Decision.ABOVE_HALF if forest.n_outputs == 1 else Decision.LARGEST_SCORE
+        decision = Decision.SCORE_ABOVE if forest.n_outputs == 1 else Decision.LARGEST_SCORE
         n_classes = max(2, forest.n_outputs)  # one that saw a single label never predicts the second
         output = replace(output, decision=decision, classes=np.resize(model.classes_, n_classes))
-    return replace(forest, output=output), None
+    return replace(forest, output=output)
 
 
 def to_forest(model: Model) -> Forest:
@@ -54,16 +54,32 @@ def to_forest(model: Model) -> Forest:
     require(Limit.OUTPUTS.check(model.n_outputs) > 0, "it has no outputs")
     require(len(model.trees) % model.n_outputs == 0, "its trees do not divide among its classes")
     features, trees = read_trees(model.trees, np.arange(len(model.trees)) % model.n_outputs)
-    made_up = model.names == [f"Column_{i}" for i in range(len(model.names))]
-    require(len(model.names) == model.n_columns, f"it has {model.n_columns} columns, but not as many names")
     return Forest(
-        columns=Columns(model.n_columns, None if made_up else tuple(model.names)),
+        columns=_columns(model),
         features=features,
         trees=trees,
         base=np.zeros(model.n_outputs),
-        rules=InputRules(zero_up_to=ZERO, truncates_codes=True),
+        rules=InputRules(
+            integer_frames_as=np.float32 if model.version == "v3" else np.float64, zero_up_to=ZERO, truncates_codes=True
+        ),
         output=_output(model),
         description=f"LightGBM, {model.objective or 'custom objective'}",
+    )
+
+
+def _columns(model: Model) -> Columns:
+    """A model from pandas has a list of labels for each categorical column, but does not say which is whose."""
+    require(len(model.names) == model.n_columns, f"it has {model.n_columns} columns, but not as many names")
+    made_up = all(name in (f"Column_{i}", str(i)) for i, name in enumerate(model.names))
+    lists = tuple(Categories(Coding.LABELS, tuple(labels)) for labels in model.label_lists or ())
+    if lists and len(lists) == len(model.categorical):
+        categories = dict(zip(model.categorical, lists, strict=True))
+    else:
+        categories = dict.fromkeys(
+            model.categorical, Categories(Coding.OWN_CODES if model.label_lists is None else Coding.CODES)
+        )
+    return Columns(
+        model.n_columns, None if made_up else tuple(model.names), categories, lists, spaces_as_underscores=True
     )
 
 

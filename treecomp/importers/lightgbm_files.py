@@ -1,5 +1,6 @@
 """LightGBM's two spellings of a model, text and `dump_model()` JSON, read into one: the text's arrays."""
 
+import json
 import re
 from dataclasses import dataclass
 from typing import Any
@@ -48,6 +49,8 @@ class Model:
     version: str
     n_columns: int
     names: list[str]
+    categorical: list[int]  # the columns that were trained as categories
+    label_lists: list[list[Any]] | None  # None unless it was trained from pandas
     n_outputs: int
     objective: str
     averages: bool
@@ -55,26 +58,41 @@ class Model:
 
 
 def from_text(text: str) -> Model:
-    body, end, _ = text.replace("\r", "\n").partition("\nend of trees")
+    body, end, rest = text.replace("\r", "\n").partition("\nend of trees")
     if not end:
         raise ModelError('the model is cut off: the line "end of trees" is absent')
     header, *blocks = (_key_values(block) for block in re.split(r"\n(?=Tree=)", body))
     if "tree_sizes" in header:
         require(len(header["tree_sizes"].split()) == len(blocks), "its counts of trees disagree")
     trees = [_text_tree(block, number) for number, block in enumerate(blocks)]
-    return _model(header, header["feature_names"].split(" "), "average_output" in header, trees)
+    labels = re.search(r"^pandas_categorical:(.*)", rest, re.MULTILINE)
+    # A numeric column's entry is its range in brackets, and a categorical one's is its codes.
+    categorical = [j for j, info in enumerate(header["feature_infos"].split()) if info[0] != "[" and info != "none"]
+    facts = {"average_output": "average_output" in header, "pandas_categorical": labels and json.loads(labels[1])}
+    return _model(header | facts, header["feature_names"].split(" "), categorical, trees)
 
 
 def from_dump(dump: dict[str, Any]) -> Model:
     trees = [_dumped_tree(tree["tree_structure"]) for tree in dump["tree_info"]]
-    return _model(dump, dump["feature_names"], bool(dump["average_output"]), trees)
+    names, infos = dump["feature_names"], dump["feature_infos"]
+    return _model(dump, names, [j for j, name in enumerate(names) if infos.get(name, {}).get("values")], trees)
 
 
-def _model(header: dict[str, Any], names: list[str], averages: bool, trees: list[Tree]) -> Model:
+def _model(header: dict[str, Any], names: list[str], categorical: list[int], trees: list[Tree]) -> Model:
     refuse_unknown(header, _HEADER_FIELDS, "the header")
     n_columns, n_outputs = int(header["max_feature_idx"]) + 1, int(header["num_tree_per_iteration"])
     require(n_outputs == int(header["num_class"]), "its counts of classes disagree")
-    return Model(header["version"], n_columns, names, n_outputs, header.get("objective", ""), averages, trees)
+    return Model(
+        version=header["version"],
+        n_columns=n_columns,
+        names=names,
+        categorical=categorical,
+        label_lists=header.get("pandas_categorical"),
+        n_outputs=n_outputs,
+        objective=header.get("objective", ""),
+        averages=bool(header["average_output"]),
+        trees=trees,
+    )
 
 
 def _key_values(block: str) -> dict[str, str]:

@@ -1,26 +1,28 @@
 """Tells what a source is, by its class or its content, and hands it to the right importer."""
 
 import codecs
+import importlib
 import json
 import os
 import re
+import struct
 from collections.abc import Iterator
 from contextlib import contextmanager
-from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
-from treecomp.errors import InputError, ModelError
-from treecomp.importers import lightgbm, lightgbm_files, ubjson, xgboost
-from treecomp.ir import Features, Forest
+from treecomp.errors import ModelError
+from treecomp.importers import catboost, catboost_cbm, catboost_json, lightgbm, lightgbm_files, ubjson, xgboost
+from treecomp.importers.options import CategoryLabels, with_categories, with_missing
+from treecomp.ir import Forest
 from treecomp.ir.limits import Limit
 
 Source = object  # a path, a file's bytes, a parsed JSON model, a live model or a Forest
 
-_READABLE = "XGBoost JSON or UBJSON, or LightGBM text or JSON"
-_LIVE_IMPORTERS = {"xgboost": xgboost.from_live, "lightgbm": lightgbm.from_live}
+_READABLE = "XGBoost JSON or UBJSON, LightGBM text or JSON, or CatBoost .cbm or JSON"
+_LIBRARIES = ("xgboost", "lightgbm", "catboost", "sklearn")
 _PICKLE = rb"\x80|c[\w.]+\n[\w.]+\n|\([dl]p0"
 _OTHER_FORMATS = {
     _PICKLE: "this is a pickle, which can run code; if you trust it, load it yourself and pass the model",
@@ -31,24 +33,22 @@ _OTHER_FORMATS = {
 }
 
 
-def load(source: Source, *, missing: float | None = None) -> Forest:
+def load(source: Source, *, missing: float | None = None, categories: CategoryLabels | None = None) -> Forest:
     """Read a model into a `Forest`.
 
-    `source` is a model file's path or bytes, the dict from LightGBM's `dump_model()`, a live model, or a `Forest`.
-    `missing` is a value that stands in for NaN in the rows; it replaces any that the model stores.
+    `source` is a model file's path or bytes, a parsed JSON model, a live model, or a `Forest`. `missing` is a value
+    that stands in for NaN in the rows. `categories` gives categorical columns' labels in training order, as a dict by
+    column name or number, or as a list in column order. Both replace what the model stores.
     """
-    if missing is not None and not isinstance(missing, int | float | np.integer | np.floating):
-        raise InputError(f"missing= takes a number, not {missing!r}")
     if isinstance(source, Forest):
-        forest, stored = source, None
+        forest = source
     elif isinstance(source, str | os.PathLike):
         with _blamed_on(os.fspath(source)[:300]):
-            forest, stored = _from_bytes(_read(Path(source)))
+            forest = _from_bytes(_read(Path(source)))
     else:
         with _blamed_on(type(source).__name__):
-            forest, stored = _from_object(source)
-    missing = stored if missing is None else missing
-    return forest if missing is None or np.isnan(missing) else _with_missing(forest, float(missing))
+            forest = _from_object(source)
+    return with_categories(with_missing(forest, missing), categories)
 
 
 @contextmanager
@@ -62,8 +62,10 @@ def _blamed_on(name: str) -> Iterator[None]:
     except KeyError as error:
         raise ModelError(f"{name}: the model is damaged: the field {error} is absent") from error
     except RecursionError:
-        raise ModelError(f"{name}: the JSON is nested too deeply; save a deep LightGBM model as text") from None
-    except (AttributeError, IndexError, OverflowError, TypeError, ValueError) as error:
+        raise ModelError(
+            f"{name}: the JSON is nested too deeply; save a deep model in its library's own format"
+        ) from None
+    except (AttributeError, IndexError, OverflowError, TypeError, ValueError, ZeroDivisionError, struct.error) as error:
         raise ModelError(f"{name}: the model is damaged or cut off: {error}") from error
 
 
@@ -75,20 +77,33 @@ def _read(path: Path) -> bytes:
         raise ModelError(f"the file cannot be read: {error.strerror}") from None
 
 
-def _from_object(source: object) -> tuple[Forest, float | None]:
+def _from_object(source: Any) -> Forest:
     if isinstance(source, bytes | bytearray):
         return _from_bytes(bytes(source))
     if isinstance(source, dict):
         return _from_document(source)
+    if hasattr(type(source), "named_steps"):
+        raise ModelError(
+            "a pipeline's transformers are not trees; compile its last step and put that in its place: "
+            "pipeline.steps[-1] = (pipeline.steps[-1][0], treecomp.compile(pipeline[-1]))"
+        )
+    if hasattr(type(source), "_run_search"):
+        if not hasattr(source, "best_estimator_"):
+            raise ModelError("the search is not fitted, or has refit=False; fit it with refit on")
+        return load(source.best_estimator_)
     for kind in type(source).__mro__:
-        if importer := _LIVE_IMPORTERS.get(kind.__module__.partition(".")[0]):
-            return importer(source)
-    raise ModelError("this is not a model that treecomp reads; pass an XGBoost or LightGBM model, or its file's path")
+        if (library := kind.__module__.partition(".")[0]) in _LIBRARIES:
+            # Imported on demand, since the importer for scikit-learn loads scikit-learn.
+            forest: Forest = importlib.import_module(f"treecomp.importers.{library}").from_live(source)
+            return forest
+    raise ModelError("this is not a model that treecomp reads; pass a trained model of trees, or its file's path")
 
 
-def _from_bytes(content: bytes) -> tuple[Forest, float | None]:
+def _from_bytes(content: bytes) -> Forest:
     if content[:2] in ubjson.OPENINGS:
         return _from_document(ubjson.parse(content))
+    if content.startswith(catboost_cbm.MAGIC):
+        return catboost.to_forest(catboost_cbm.from_cbm(content))
     for opening, refusal in _OTHER_FORMATS.items():
         if re.match(opening, content):
             raise ModelError(refusal)
@@ -96,21 +111,15 @@ def _from_bytes(content: bytes) -> tuple[Forest, float | None]:
     if start.startswith(b"{"):
         return _from_document(json.loads(content.decode("utf-8-sig")))
     if start.split()[:1] == [b"tree"]:
-        return lightgbm.to_forest(lightgbm_files.from_text(content.decode("utf-8-sig"))), None
+        return lightgbm.to_forest(lightgbm_files.from_text(content.decode("utf-8-sig")))
     raise ModelError(f"the file is {'not ' + _READABLE if start else 'empty'}; write it with the library's save_model")
 
 
-def _from_document(document: dict[str, Any]) -> tuple[Forest, float | None]:
+def _from_document(document: dict[str, Any]) -> Forest:
     if "learner" in document:
         return xgboost.from_document(document)
     if "tree_info" in document:
-        return lightgbm.to_forest(lightgbm_files.from_dump(document)), None
+        return lightgbm.to_forest(lightgbm_files.from_dump(document))
+    if "features_info" in document:
+        return catboost.to_forest(catboost_json.from_json(document))
     raise ModelError(f"this document is not {_READABLE}; write it with the library's save_model")
-
-
-def _with_missing(forest: Forest, missing: float) -> Forest:
-    with np.errstate(over="ignore"):
-        value = np.full(len(forest.features), forest.rules.precision(missing), np.float64)
-    if np.any(forest.features.missing_from < forest.features.missing_to):
-        raise InputError("this model already reads zeros as missing, so it takes no missing=; put NaN in the rows")
-    return replace(forest, features=Features(forest.features.column, value, value))

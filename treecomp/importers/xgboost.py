@@ -11,9 +11,11 @@ import numpy as np
 from treecomp.errors import ModelError
 from treecomp.importers import ubjson
 from treecomp.importers.fields import floats, integers, refuse_unknown, to_float32
+from treecomp.importers.options import with_missing
+from treecomp.importers.xgboost_columns import read_columns
 from treecomp.importers.xgboost_objectives import output_of, starting_margins
 from treecomp.importers.xgboost_trees import STRAY_CODES_GO_LEFT, read_trees
-from treecomp.ir import Array, Columns, Forest, InputRules
+from treecomp.ir import Array, Forest, InputRules
 from treecomp.ir.arrays import require
 from treecomp.ir.limits import Limit
 
@@ -37,16 +39,14 @@ class _Wrapper:
     is_classifier: bool
     classes: Any = None
     missing: float | None = None
-    best_trees: int | None = (
-        None  # per output, up to the best iteration; before 1.6 a round's size is not saved
-    )
+    best_trees: int | None = None  # per output, up to the best iteration; before 1.6 a round's size is not saved
 
 
-def from_live(model: Any) -> tuple[Forest, float | None]:
+def from_live(model: Any) -> Forest:
     if not hasattr(model, "get_booster"):
         if not hasattr(model, "save_raw"):
             raise ModelError("this is not a model; pass a Booster or one of XGBoost's scikit-learn estimators")
-        return _to_forest(_document_of(model), None), None
+        return _to_forest(_document_of(model), None)
     try:
         booster = model.get_booster()
     except ValueError:
@@ -57,7 +57,7 @@ def from_live(model: Any) -> tuple[Forest, float | None]:
         model.missing,
         getattr(model, "best_ntree_limit", None),
     )
-    return _to_forest(_document_of(booster), wrapper), wrapper.missing
+    return _to_forest(_document_of(booster), wrapper)
 
 
 def _document_of(booster: Any) -> Any:
@@ -75,16 +75,15 @@ def _document_of(booster: Any) -> Any:
     return document
 
 
-def from_document(document: dict[str, Any]) -> tuple[Forest, float | None]:
-    """The forest, and the value that stands in for NaN if the document stores one."""
+def from_document(document: dict[str, Any]) -> Forest:
     attributes = document["learner"]["attributes"]
     if "scikit_learn" not in attributes:
-        return _to_forest(document, None), None
+        return _to_forest(document, None)
     facts = json.loads(attributes["scikit_learn"])
     is_classifier = facts.get("_estimator_type") == "classifier" or "n_classes_" in facts
     missing = None if facts.get("missing") is None else float(facts["missing"])
     best_trees = facts.get("best_ntree_limit", attributes.get("best_ntree_limit"))
-    return _to_forest(document, _Wrapper(is_classifier, facts.get("classes_"), missing, best_trees)), missing
+    return _to_forest(document, _Wrapper(is_classifier, facts.get("classes_"), missing, best_trees))
 
 
 def _to_forest(document: dict[str, Any], wrapper: _Wrapper | None) -> Forest:
@@ -110,14 +109,15 @@ def _to_forest(document: dict[str, Any], wrapper: _Wrapper | None) -> Forest:
     features, read = read_trees(trees, outputs, version)
     is_classifier = bool(wrapper and wrapper.is_classifier)
     forest = Forest(
-        columns=_columns(int(parameters["num_feature"]), learner.get("feature_names")),
+        columns=read_columns(learner, model, version),
         features=features,
         trees=read,
         base=base,
-        rules=InputRules(precision=np.float32),
+        rules=InputRules(absent=np.nan, precision=np.float32),
         output=output_of(objective, n_outputs, version, is_classifier, wrapper.classes if wrapper else None),
         description=f"XGBoost {'.'.join(map(str, version))}, {objective}",
     )
+    forest = with_missing(forest, wrapper.missing if wrapper else None)
     # Wrappers predict in place, where DART had a rounding of its own.
     return forest if weights is None else _weighted(forest, weights, bool(wrapper) and (1, 4) <= version < (3, 3))
 
@@ -156,8 +156,3 @@ def _trees_in_rounds(model: dict[str, Any], wrapper: _Wrapper, rounds: int, n_ou
     count = n_outputs * (rounds * int(parallel) if parallel else int(wrapper.best_trees or rounds))
     require(count > 0, "its best iteration has no trees")
     return count
-
-
-def _columns(count: int, names: list[str] | None) -> Columns:
-    made_up = not names or all(name == f"f{i}" for i, name in enumerate(names))
-    return Columns(count, None if made_up else tuple(names or ()))

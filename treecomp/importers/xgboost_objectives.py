@@ -60,9 +60,9 @@ def output_of(objective: str, n_outputs: int, version: tuple[int, ...], is_class
     elif transform is Transform.SOFTMAX and not (is_classifier and n_outputs == 2):
         decision, default = Decision.LARGEST_SCORE, np.arange(n_outputs)
     elif is_classifier:  # the wrapper takes any two columns for two labels, even those of multi:softprob
-        decision, default = Decision.ABOVE_HALF, np.arange(2, dtype=np.int64 if n_outputs == 1 else np.float64)
+        decision, default = Decision.SCORE_ABOVE, np.arange(2, dtype=np.int64 if n_outputs == 1 else np.float64)
     elif transform in (Transform.SIGMOID, Transform.STEP):
-        decision, default = Decision.ABOVE_HALF, np.arange(2, dtype=np.float32)
+        decision, default = Decision.SCORE_ABOVE, np.arange(2, dtype=np.float32)
     else:
         return Output(transform)
     if not is_classifier and objective not in ("multi:softmax", "binary:hinge"):

@@ -2,12 +2,20 @@
 
 from treecomp.ir.arrays import Array, Ragged
 from treecomp.ir.forest import Forest
-from treecomp.ir.inputs import Columns, Features, InputRules
-from treecomp.ir.output import Decision, Output, Transform
+from treecomp.ir.inputs import Accepts, Categories, Coding, Columns, Features, InputRules
+from treecomp.ir.keyed import KeyedTable, KeyPart, PartKind
+from treecomp.ir.output import Aggregation, Decision, Output, Transform
 from treecomp.ir.trees import LEAF, LinearLeaves, Nodes, Trees
 
 __all__ = [
     "LEAF",
+    "Accepts",
+    "Aggregation",
+    "Categories",
+    "Coding",
+    "KeyPart",
+    "KeyedTable",
+    "PartKind",
     "Array",
     "Columns",
     "Decision",

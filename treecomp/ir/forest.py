@@ -6,14 +6,15 @@ import numpy as np
 
 from treecomp.ir.arrays import Array, freeze, require
 from treecomp.ir.inputs import Columns, Features, InputRules
+from treecomp.ir.keyed import KeyedTable
 from treecomp.ir.limits import Limit
-from treecomp.ir.output import Decision, Output
+from treecomp.ir.output import Aggregation, Output
 from treecomp.ir.trees import Trees
 
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Forest:
-    """Margins start at `base`. Each tree in turn adds the leaf that the row reaches, in the number type of `base`.
+    """Sums start at `base`. Each tree in turn adds the leaf that the row reaches, in the number type of `base`.
 
     Construction checks every index, so code generated from a forest follows them unchecked.
     """
@@ -23,6 +24,8 @@ class Forest:
     trees: Trees
     base: Array  # one per output
     rules: InputRules = field(default_factory=InputRules)
+    keyed: tuple[KeyedTable, ...] = ()  # their columns follow the user's
+    aggregation: Aggregation = field(default_factory=Aggregation)
     output: Output = field(default_factory=Output)
     description: str = "a forest"  # for people only
 
@@ -32,7 +35,7 @@ class Forest:
         require(self.base.ndim == 1 and Limit.OUTPUTS.check(self.n_outputs) > 0, "it has no outputs")
         require(self.base.dtype in (np.float32, np.float64), "its margins are neither float32 nor float64")
         require(nodes.value.dtype == self.base.dtype, "its leaves and its base differ in type")
-        require(_within(self.features.column, self.columns.count), "a feature index is out of range")
+        self._check_columns()
         require(_within(nodes.feature[trees.splits], len(self.features)), "a split's feature index is out of range")
         fitting_outputs = self.n_outputs - trees.leaf_width + 1
         require(trees.leaf_width and _within(trees.first_output, fitting_outputs), "a tree's output is out of range")
@@ -40,9 +43,32 @@ class Forest:
             require(_within(nodes.linear.features.values, len(self.features)), "a leaf's feature is out of range")
             in_float64 = self.base.dtype == self.rules.precision == np.float64
             require(trees.leaf_width == 1 and in_float64, "linear leaves must take float64 values and give one")
-        if self.output.classes is not None:
-            n_classes = 2 if self.output.decision is Decision.ABOVE_HALF else self.n_outputs
-            require(len(self.output.classes) == n_classes, f"it has {n_classes} classes, but not as many labels")
+        self._check_outputs()
+
+    def _check_columns(self) -> None:
+        n_columns, hashed = self.columns.count + sum(table.width for table in self.keyed), set(self.columns.hashed)
+        require(_within(self.features.column, n_columns), "a feature index is out of range")
+        require(hashed.isdisjoint(self.features.column.tolist()), "a categorical column is read as a number")
+        for part in (part for table in self.keyed for part in table.parts):
+            in_range = 0 <= part.column < self.columns.count
+            require(in_range and part.kind.reads_hash == (part.column in hashed), "a key's column is out of range")
+
+    def _check_outputs(self) -> None:
+        output, bias, weights = self.output, self.aggregation.bias, self.aggregation.median_weights
+        require(
+            bias is None or bias.shape == self.base.shape, f"it has {self.n_outputs} outputs, but not as many biases"
+        )
+        if weights is not None:
+            fits = self.n_outputs == 1 and self.base.dtype == np.float64 and weights.shape == (len(self.trees),)
+            require(
+                fits and len(weights) and np.all(weights >= 0), "a median needs one output and a weight for each tree"
+            )
+        if output.class_counts:
+            counts = output.class_counts
+            require(min(counts) > 0 and sum(counts) == self.n_outputs, "its counts of classes disagree")
+        if output.classes is not None:
+            n_classes = 2 if output.is_yes_or_no else self.n_outputs
+            require(len(output.classes) == n_classes, f"it has {n_classes} classes, but not as many labels")
 
     @property
     def n_outputs(self) -> int:

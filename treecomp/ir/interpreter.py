@@ -4,25 +4,59 @@ import numpy as np
 
 from treecomp.ir.arrays import Array
 from treecomp.ir.forest import Forest
+from treecomp.ir.keyed import KeyedTable, KeyPart, PartKind, entries_of, key_of, value_bits
 from treecomp.ir.output import LEAST_STEP, Output, Transform
 from treecomp.ir.trees import Nodes
 
 
 @np.errstate(all="ignore")
-def margins(forest: Forest, rows: Array) -> Array:
-    """The (rows, outputs) margins of float32 or float64 rows."""
-    trees, x = forest.trees, _features(forest, rows)
-    total = np.tile(forest.base, (len(rows), 1))
-    for root, first in enumerate(trees.first_output):
-        pending = [(root, np.arange(len(rows)))]
-        while pending:
-            node, here = pending.pop()
-            if not trees.is_split[node]:
-                total[here, first : first + trees.leaf_width] += _leaf(trees.nodes, node, x[here])
-            elif len(here):
-                right = _goes_right(forest, node, x[here, trees.nodes.feature[node]])
-                pending += [(trees.left[node], here[~right]), (trees.left[node] + 1, here[right])]
-    return total
+def margins(forest: Forest, rows: Array, hashes: Array | None = None) -> Array:
+    """The (rows, outputs) margins of float32 or float64 rows. `hashes` has a column for each hashed one."""
+    trees, aggregation = forest.trees, forest.aggregation
+    x = _features(forest, np.hstack([rows, *(_keyed(forest, table, rows, hashes) for table in forest.keyed)]))
+    leaves = (_tree(forest, root, x) for root in range(len(trees)))
+    if aggregation.median_weights is not None:
+        total = _weighted_median(np.hstack(list(leaves)), aggregation.median_weights)
+    else:
+        total = np.tile(forest.base, (len(rows), 1))
+        for first, leaf in zip(trees.first_output, leaves, strict=True):
+            total[:, first : first + trees.leaf_width] += leaf
+    total = total / aggregation.divisor * aggregation.scale
+    return total if aggregation.bias is None else total + aggregation.bias.astype(total.dtype)
+
+
+def _tree(forest: Forest, root: int, x: Array) -> Array:
+    trees, pending = forest.trees, [(root, np.arange(len(x)))]
+    leaves = np.empty((len(x), trees.leaf_width), forest.base.dtype)
+    while pending:
+        node, here = pending.pop()
+        if not trees.is_split[node]:
+            leaves[here] = _leaf(trees.nodes, node, x[here])
+        elif len(here):
+            right = _goes_right(forest, node, x[here, trees.nodes.feature[node]])
+            pending += [(trees.left[node], here[~right]), (trees.left[node] + 1, here[right])]
+    return leaves
+
+
+def _weighted_median(leaves: Array, weights: Array) -> Array:
+    order = np.argsort(leaves, axis=1)
+    so_far = np.cumsum(weights[order], axis=1)
+    middle = np.argmax(so_far >= 0.5 * so_far[:, -1:], axis=1, keepdims=True)
+    return np.take_along_axis(np.sort(leaves, axis=1), middle, axis=1)
+
+
+def _keyed(forest: Forest, table: KeyedTable, rows: Array, hashes: Array | None) -> Array:
+    def value(part: KeyPart) -> Array:
+        if part.kind.reads_hash:
+            assert hashes is not None
+            own = hashes[:, forest.columns.hashed.index(part.column)].astype(np.int64)
+            return own if part.kind is PartKind.HASH else np.asarray(own == part.operand)
+        if part.kind is PartKind.VALUE:
+            return value_bits(rows[:, part.column])
+        x = rows[:, part.column].astype(forest.rules.precision).astype(np.float64)
+        return x > part.operand if part.kind is PartKind.ABOVE else ~(x <= part.operand)
+
+    return np.asarray(table.values[entries_of(key_of(map(value, table.parts), len(rows)), table.keys)])
 
 
 def _features(forest: Forest, rows: Array) -> Array:
@@ -64,6 +98,10 @@ def scores(output: Output, margins: Array) -> Array:
             m = 1 / (1 + np.exp(-m))
         case Transform.EXP:
             m = np.exp(m)
+        case Transform.NEGATIVE_EXP:
+            m = -np.exp(m)
+        case Transform.MEAN_AND_VARIANCE:
+            m = np.hstack([m[:, :1], np.exp(2 * m[:, 1:])])
         case Transform.SOFTPLUS:
             m = np.log1p(np.exp(m))
         case Transform.SIGNED_SQUARE:

@@ -1,4 +1,4 @@
-"""How margins become scores, and scores become labels."""
+"""How the trees' sums become margins, margins become scores, and scores become labels."""
 
 from dataclasses import dataclass
 from enum import Enum, auto
@@ -11,24 +11,53 @@ from treecomp.ir.arrays import Array, freeze, require
 LEAST_STEP = 1e-6
 
 
+@dataclass(frozen=True, eq=False)
+class Aggregation:
+    """Margins are `sums / divisor * scale + bias`.
+
+    With `median_weights`, one for each tree, a row's sum is instead the smallest of its leaves at which their weights,
+    added in rising order of leaf, reach half of the total.
+    """
+
+    divisor: float = 1.0
+    scale: float = 1.0
+    bias: Array | None = None  # one per output
+    median_weights: Array | None = None
+
+    def __post_init__(self) -> None:
+        require(np.isfinite([self.divisor, self.scale]) & (self.divisor != 0), "its scale is not a number")
+        freeze(self, **{name: np.float64 for name in ("bias", "median_weights") if getattr(self, name) is not None})
+
+
 class Transform(Enum):
     IDENTITY = auto()
     SIGMOID = auto()
     EXP = auto()
+    NEGATIVE_EXP = auto()  # -exp(m)
     SOFTPLUS = auto()  # log(1 + exp(m))
     SIGNED_SQUARE = auto()
     STEP = auto()  # 1 above zero, else 0
     SOFTMAX = auto()
     SORT = auto()  # each row's scores in rising order
     CUMULATIVE_SOFTPLUS = auto()  # m[0], then each score is the one before + LEAST_STEP + softplus(m[j])
+    MEAN_AND_VARIANCE = auto()  # m[0], then exp(2 * m[j])
 
 
 class Decision(Enum):
     """How a classifier picks a class. Ties go to the first."""
 
-    ABOVE_HALF = auto()  # a yes or no for each output
+    SCORE_ABOVE = auto()  # a yes or no for each output
+    MARGIN_ABOVE = auto()
     LARGEST_SCORE = auto()
     LARGEST_MARGIN = auto()
+
+    @property
+    def is_yes_or_no(self) -> bool:
+        return self in (Decision.SCORE_ABOVE, Decision.MARGIN_ABOVE)
+
+    @property
+    def reads_scores(self) -> bool:
+        return self in (Decision.SCORE_ABOVE, Decision.LARGEST_SCORE)
 
 
 @dataclass(frozen=True, eq=False)
@@ -39,10 +68,25 @@ class Output:
     divisor: float = 1.0
     scale: float = 1.0
     decision: Decision | None = None  # None when the model is no classifier
-    classes: Array | None = None  # the labels that `predict` gives; None when it gives scores
+    threshold: float = 0.5  # of a yes-or-no decision
+    classes: Array | None = None  # the labels that `predict` gives; None when it gives numbers
+    # For several targets: how many of the outputs, and of the classes, belong to each in turn.
+    class_counts: tuple[int, ...] = ()
+    predicts_margins: bool = False  # whether `predict` gives margins in place of scores
+    outlier_score: float | None = None  # in an outlier detector, whose scores are no probabilities: the boundary
 
     def __post_init__(self) -> None:
         require(np.isfinite([self.divisor, self.scale]) & (self.divisor != 0), "its output scale is not a number")
+        require(not np.isnan(self.threshold), "its decision threshold is not a number")
         if self.classes is not None:
             freeze(self, classes=None)
             require(self.decision is not None and self.classes.ndim == 1, "its class labels are not a list")
+
+    @property
+    def is_yes_or_no(self) -> bool:
+        return self.decision is not None and self.decision.is_yes_or_no
+
+    @property
+    def is_multi_label(self) -> bool:
+        """Whether there are several targets, each with the classes 0 and 1."""
+        return self.classes is not None and self.classes.tolist() == [0, 1] * len(self.class_counts)

@@ -192,6 +192,21 @@ class Trees:
         return first
 
     @cached_property
+    def is_symmetric(self) -> Array:
+        """Per tree: whether it is full, has three levels or more, and has one test on each."""
+        nodes, height = self.nodes, self.height[: len(self)]
+        symmetric = (height >= 3) & (self.n_leaves[: len(self)] == 2 ** np.minimum(height, 62))
+        splits = self.splits[symmetric[self.tree[self.splits]]]
+        a, b = splits[:-1], splits[1:]
+        alike = nodes.codes.lengths[a] == nodes.codes.lengths[b]
+        codes_a, codes_b = nodes.codes.take(a[alike]), nodes.codes.take(b[alike])
+        alike[np.flatnonzero(alike)[codes_a.owners[codes_a.values != codes_b.values]]] = False
+        for field in (nodes.feature, nodes.threshold, nodes.by_category, nodes.missing_right):
+            alike &= field[a] == field[b]
+        symmetric[self.tree[a[~alike & (self.tree[a] == self.tree[b]) & (self.depth[a] == self.depth[b])]]] = False
+        return np.asarray(symmetric)
+
+    @cached_property
     def leaves(self) -> Array:
         """The leaf nodes, by their number."""
         nodes = np.flatnonzero(~self.is_split)

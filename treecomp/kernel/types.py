@@ -12,7 +12,7 @@ class Number:
     kind: Literal["b", "u", "i", "f"]  # as in NumPy: Boolean, unsigned, signed, floating
     bits: int
     lanes: int = 1
-    is_size: bool = False  # C's size_t, for public signatures
+    c_name: str = ""  # where a public signature needs one of C's own types
 
     def times(self, lanes: int) -> "Number":
         return Number(self.kind, self.bits, lanes)
@@ -55,7 +55,7 @@ U8, U32, U64 = Number("u", 8), Number("u", 32), Number("u", 64)
 I32, I64 = Number("i", 32), Number("i", 64)
 F32, F64 = Number("f", 32), Number("f", 64)
 INDEX = I64
-SIZE = Number("u", 64, is_size=True)
+SIZE, CHAR = Number("u", 64, c_name="size_t"), Number("i", 8, c_name="char")
 BUFFER = Pointer(U8, writable=True, untyped=True)
 
 

@@ -125,6 +125,11 @@ class Constant(Value):
 
 
 @dataclass(frozen=True, eq=False, slots=True)
+class Null(Value):
+    """A pointer to nothing."""
+
+
+@dataclass(frozen=True, eq=False, slots=True)
 class Name(Value):
     """A parameter, a loop counter, a named value or a variable."""
 

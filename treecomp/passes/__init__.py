@@ -1,4 +1,7 @@
-"""Pure functions from `Forest` to `Forest`. All are exact: no margin changes by a bit, for any row."""
+"""Pure functions from `Forest` to `Forest`. All are exact: no margin changes by a bit, for any row.
+
+They leave symmetric trees whole, since that shape is worth more than a few splits.
+"""
 
 from treecomp.ir import Forest
 from treecomp.passes.siblings import merge_equal_siblings

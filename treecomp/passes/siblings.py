@@ -15,7 +15,7 @@ def merge_equal_siblings(forest: Forest) -> Forest:
     is_leaf, value = ~trees.is_split, nodes.value.copy()
     bits = value.view(f"u{value.itemsize}")  # 0.0 and -0.0 are different leaves
     for splits, children in reversed(trees.levels):
-        both_leaves = is_leaf[children][::2] & is_leaf[children][1::2]
+        both_leaves = is_leaf[children][::2] & is_leaf[children][1::2] & ~trees.is_symmetric[trees.tree[splits]]
         merged = splits[both_leaves & (bits[children][::2] == bits[children][1::2]).all(axis=1)]
         is_leaf[merged] = True
         value[merged] = value[trees.left[merged]]

@@ -14,7 +14,7 @@ from treecomp.ir import Array, Forest, Ragged, Trees
 def prune_unreachable(forest: Forest) -> Forest:
     """Replace each threshold split that its ancestors have decided by the child that rows reach. Exact."""
     trees = forest.trees
-    splits = trees.splits[~trees.nodes.by_category[trees.splits]]
+    splits = trees.splits[~trees.nodes.by_category[trees.splits] & ~trees.is_symmetric[trees.tree[trees.splits]]]
     reaches_left, reaches_right = _reachable_sides(trees, splits)
     if np.all(reaches_left & reaches_right):
         return forest

@@ -1,17 +1,21 @@
 """`compile`, and the model that it gives."""
 
 import importlib
-from typing import Literal
+from functools import cached_property
+from typing import Any, Literal
+
+import numpy as np
 
 from treecomp.backends.host import host_target
-from treecomp.backends.native import NativeCode
 from treecomp.errors import InputError, ModelError
-from treecomp.importers import Source, load
+from treecomp.importers import CategoryLabels, Source, load
 from treecomp.ir import Array, Forest
-from treecomp.predict.rows import as_table
+from treecomp.predict.inputs import Tables, as_tables, row_as_tables
+from treecomp.predict.pipeline import PipelineStep
 from treecomp.predict.runner import Runner
+from treecomp.predict.tables import SparseTable
 from treecomp.predict.threads import usable_cpus
-from treecomp.strategies.batch import Answer, lower
+from treecomp.strategies.batch import Answer, answer_width, lower
 from treecomp.strategies.planner import StrategyName
 
 Backend = Literal["llvm", "c"]
@@ -19,35 +23,103 @@ Backend = Literal["llvm", "c"]
 _BUILDERS = {"llvm": "treecomp.backends.llvm_jit", "c": "treecomp.backends.c_build"}
 
 
-class CompiledModel:
-    """A forest as native code. Its methods release the GIL, and any number of threads may call them at once."""
+class CompiledModel(PipelineStep):
+    """A forest as native code. Its methods release the GIL, and any number of threads may call them at once.
 
-    def __init__(self, forest: Forest, code: NativeCode, threads: int) -> None:
-        self.forest = forest
-        self._runner = Runner(forest, code, threads)
+    `X` is a NumPy array, a list of rows, a pandas, Polars or Arrow table, or a SciPy sparse matrix. A `row` is a
+    sequence, or a dict by column name.
+    """
+
+    def __init__(self, forest: Forest, backend: Backend, strategy: StrategyName, threads: int) -> None:
+        self.forest, self._backend, self._strategy, self._threads = forest, backend, strategy, threads
+        self._dense_runner = self._build(sparse=False)
+        self._shapes = {answer: (width,) * (width > 1) for answer in Answer for width in [answer_width(forest, answer)]}
+        numbers = Answer.MARGINS if forest.output.predicts_margins else Answer.SCORES
+        self._prediction = numbers if forest.output.classes is None else Answer.CLASSES
 
     @property
-    def classes_(self) -> Array | None:
-        """The labels that `predict` gives, or None if it gives numbers."""
-        return self.forest.output.classes
+    def classes_(self) -> Array | list[Array] | None:
+        """The labels that `predict` gives, as a list for each target if there are several; None if it gives numbers."""
+        output = self.forest.output
+        if output.classes is None or not output.class_counts:
+            return output.classes
+        return np.split(output.classes, np.cumsum(output.class_counts)[:-1])
 
     def predict(self, X: object) -> Array:
         """What the source's own `predict` gives: labels for a classifier, otherwise scores."""
-        return self._runner.run(as_table(X, self.forest), Answer.SCORES if self.classes_ is None else Answer.CLASSES)
+        return self._answer(as_tables(X, self.forest), self._prediction)
 
-    def predict_proba(self, X: object) -> Array:
-        """Probabilities as (rows, classes), with two columns if there are two classes; or as (rows, labels)."""
-        if self.forest.output.decision is None:
-            raise ModelError(f"this model ({self.forest.description}) gives no probabilities; use predict")
-        answer = Answer.NO_AND_YES if self.forest.n_outputs == 1 else Answer.SCORES
-        return self._runner.run(as_table(X, self.forest), answer)
+    def predict_one(self, row: object) -> Any:
+        """`predict` for one row: a single value, or an array if there are several outputs."""
+        return self._answer(row_as_tables(row, self.forest), self._prediction)[0]
 
     def predict_raw(self, X: object) -> Array:
         """The source library's margins, bit for bit: (rows,) for one output, otherwise (rows, outputs)."""
-        return self._runner.run(as_table(X, self.forest), Answer.MARGINS)
+        return self._answer(as_tables(X, self.forest), Answer.MARGINS)
+
+    def predict_proba(self, X: object) -> Any:
+        """Probabilities as (rows, classes), with two columns if there are two classes, or as (rows, labels).
+
+        For several targets that are not all yes or no, it is a list with an array for each.
+        """
+        return self._probabilities(as_tables(X, self.forest), slice(None))
+
+    def predict_proba_one(self, row: object) -> Any:
+        """`predict_proba` for one row."""
+        return self._probabilities(row_as_tables(row, self.forest), 0)
+
+    def decision_function(self, X: object) -> Array:
+        """An outlier detector's scores less their boundary, so that outliers are negative. For others, the margins."""
+        boundary = self.forest.output.outlier_score
+        if boundary is None:
+            return self.predict_raw(X)
+        scores = self.score_samples(X)
+        scores -= boundary
+        return scores
+
+    def score_samples(self, X: object) -> Array:
+        """An outlier detector's scores: the lower, the more unusual the row."""
+        if self.forest.output.outlier_score is None:
+            raise ModelError(f"this model ({self.forest.description}) is no outlier detector; use predict")
+        return self._answer(as_tables(X, self.forest), Answer.SCORES)
 
     def __repr__(self) -> str:
         return f"<CompiledModel: {self.forest.description}; {self.forest.summary}>"
+
+    def _probabilities(self, tables: Tables, rows: slice | int) -> Array | list[Array]:
+        output = self.forest.output
+        if output.decision is None or output.outlier_score is not None:
+            raise ModelError(f"this model ({self.forest.description}) gives no probabilities; use predict")
+        is_binary = output.is_yes_or_no and self.forest.n_outputs == 1
+        scores = self._answer(tables, Answer.NO_AND_YES if is_binary else Answer.SCORES)
+        scores = (scores if scores.ndim == 2 else scores[:, None])[rows]
+        if not output.class_counts:
+            return scores
+        if output.is_multi_label:
+            return scores[..., 1::2]
+        return np.split(scores, np.cumsum(output.class_counts)[:-1], axis=-1)
+
+    def _answer(self, tables: Tables, answer: Answer) -> Array:
+        n_rows, parts = tables
+        classes = self.forest.output.classes if answer is Answer.CLASSES else None
+        out, done = (
+            np.empty((n_rows, *self._shapes[answer]), (self.forest.base if classes is None else classes).dtype),
+            0,
+        )
+        for table in parts:
+            runner = self._sparse_runner if type(table) is SparseTable else self._dense_runner
+            runner.run(table, answer, out[done : (done := done + len(table))])
+        return out
+
+    @cached_property
+    def _sparse_runner(self) -> Runner:
+        """Built when sparse rows first come, since most models never meet any."""
+        return self._build(sparse=True)
+
+    def _build(self, sparse: bool) -> Runner:
+        kernel = lower(self.forest, self._strategy, host_target(), sparse=sparse)
+        code = importlib.import_module(_BUILDERS[self._backend]).build(kernel)
+        return Runner(self.forest, code, self._threads, sparse=sparse)
 
 
 def compile(
@@ -57,16 +129,16 @@ def compile(
     strategy: StrategyName = "auto",
     threads: int | None = None,
     missing: float | None = None,
+    categories: CategoryLabels | None = None,
 ) -> CompiledModel:
     """Compile a model to native code for this CPU.
 
-    `source` and `missing` are those of `load`. `threads` is the most that one call uses; by default, every CPU that
-    the process may use. No choice of `backend`, `strategy` or `threads` changes a result.
+    `source`, `missing` and `categories` are those of `load`. `threads` is the most that one call uses; by default,
+    every CPU that the process may use. No choice of `backend`, `strategy` or `threads` changes a result.
     """
     if backend not in _BUILDERS:
         raise InputError(f"there is no backend {backend!r}; choose from {', '.join(_BUILDERS)}")
     if threads is not None and not (hasattr(threads, "__index__") and threads >= 1):
         raise InputError(f"threads must be a whole number from 1 up, or None for all CPUs, not {threads!r}")
-    forest = load(source, missing=missing)
-    code = importlib.import_module(_BUILDERS[backend]).build(lower(forest, strategy, host_target()))
-    return CompiledModel(forest, code, threads or usable_cpus())
+    forest = load(source, missing=missing, categories=categories)
+    return CompiledModel(forest, backend, strategy, threads or usable_cpus())

@@ -1,17 +1,18 @@
-"""The loop over a batch: for each block, start the margins, add the trees, and write the answer that was asked for."""
+"""The loop over a batch: for each block, start the sums, add the trees, and write the answer that was asked for."""
 
 from enum import IntEnum
 
-from treecomp.ir import Decision, Forest
+from treecomp.ir import Forest
 from treecomp.kernel.builder import Builder
 from treecomp.kernel.program import Function, Kernel
 from treecomp.kernel.target import SCALAR, Target
 from treecomp.kernel.types import BUFFER, F32, F64, I64, INDEX, Number, Pointer, number_of
-from treecomp.kernel.values import Constant, Value, coerce, smaller
+from treecomp.kernel.values import Constant, Value, coerce
 from treecomp.passes import simplify
 from treecomp.strategies import outputs
-from treecomp.strategies.blocks import BLOCK_ROWS, STRIDE, Rows, Strategy
+from treecomp.strategies.blocks import STRIDE
 from treecomp.strategies.planner import StrategyName, plan
+from treecomp.strategies.readers import DenseReader, Reader, SparseReader
 
 ROW_TYPES = (F32, F64)
 
@@ -27,47 +28,39 @@ def answer_width(forest: Forest, answer: Answer) -> int:
     """How many numbers a row's answer has."""
     if answer is Answer.NO_AND_YES:
         return 2
-    return 1 if answer is Answer.CLASSES and forest.output.decision is not Decision.ABOVE_HALF else forest.n_outputs
+    if answer is Answer.CLASSES and not forest.output.is_yes_or_no:
+        return len(forest.output.class_counts) or 1
+    return forest.n_outputs
 
 
-def lower(forest: Forest, strategy: StrategyName, target: Target) -> Kernel:
+def lower(forest: Forest, strategy: StrategyName, target: Target, *, sparse: bool = False) -> Kernel:
     """A kernel with an entry, as `Batch.define` describes, for each of `ROW_TYPES`."""
     forest, unrolled = simplify(forest), strategy == "branches"
     k = Builder(SCALAR if unrolled else target)
-    batch = Batch(k, forest, plan(k, forest, strategy))
+    batch = Batch(k, forest, SparseReader(k, forest) if sparse else DenseReader(k, forest), strategy)
     return k.kernel(*map(batch.define, ROW_TYPES), worth_optimizing=not unrolled)
 
 
 class Batch:
-    def __init__(self, k: Builder, forest: Forest, strategy: Strategy) -> None:
-        self._k, self._forest, self._strategy = k, forest, strategy
+    def __init__(self, k: Builder, forest: Forest, reader: Reader, strategy: StrategyName) -> None:
+        self._k, self._forest, self._reader = k, forest, reader
+        self.plan, self.base = plan(k, reader.core, strategy), k.table("base", reader.core.base)
         self._margin = number_of(forest.base.dtype)
-        self._margins = k.reserve(self._margin, max(2, forest.n_outputs) * STRIDE)
-        self.base = k.table("base", forest.base)
+        self._margins = k.reserve(self._margin, outputs.room_for(forest) * STRIDE)
         self._start, self._finish = self._define_start(), self._define_finish()
 
     def define(self, row_type: Number) -> Function:
-        k = self._k
-        layout = {"n_rows": INDEX, "row_stride": INDEX, "column_stride": INDEX}
+        """The entry takes the reader's parameters, and then those that all have."""
+        k, source = self._k, self._reader.parameters(row_type)
 
-        @k.function(f"run_{row_type}", rows=Pointer(row_type), **layout, answer=INDEX, out=BUFFER, scratch=BUFFER)
-        def run(
-            rows: Value,
-            n_rows: Value,
-            row_stride: Value,
-            column_stride: Value,
-            answer: Value,
-            out: Value,
-            scratch: Value,
-        ) -> None:
-            """Writes each row's answer to `out`, row after row. Strides count elements."""
+        @k.function(f"run_{row_type}", **source, n_rows=INDEX, answer=INDEX, out=BUFFER, scratch=BUFFER, returns=None)
+        def run(n_rows: Value, answer: Value, out: Value, scratch: Value, **source: Value) -> None:
+            """Writes each row's answer to `out`, row after row."""
             margins = k.let("margins", self._margins.within(scratch))
-            for done in k.loop("done", n_rows, step=BLOCK_ROWS):
-                count = k.let("count", smaller(n_rows - done, BLOCK_ROWS))
-                block = Rows(k.let("block", rows + done * row_stride), count, row_stride, column_stride)
-                k.run(self._start, margins, count)
-                self._strategy.add_block(block, margins, scratch)
-                k.run(self._finish, margins, count, answer, out, done)
+            for done, rows in self._reader.blocks(n_rows, scratch, **source):
+                k.run(self._start, margins, rows.count)
+                self.plan.add_block(rows, margins, scratch)
+                k.run(self._finish, margins, rows.count, answer, out, done)
 
         return run
 
@@ -76,7 +69,7 @@ class Batch:
 
         @k.function(margins=Pointer(self._margin, writable=True), n_rows=INDEX)
         def start_margins(margins: Value, n_rows: Value) -> None:
-            for output in k.loop("output", self._forest.n_outputs):
+            for output in k.loop("output", self._reader.core.n_outputs):
                 for row in k.loop("row", n_rows, step=vector.lanes):
                     k.store(margins + (output * STRIDE + row), coerce(self.base[output], vector))
 
@@ -90,19 +83,21 @@ class Batch:
             answers += [Answer.CLASSES, Answer.NO_AND_YES][: 2 if forest.n_outputs == 1 else 1]
 
         def work_out(answer: Answer, scores: outputs.Scores) -> None:
-            (outputs.classify if answer is Answer.CLASSES else outputs.transform)(output, scores)
+            if answer is not Answer.MARGINS:
+                (outputs.classify if answer is Answer.CLASSES else outputs.transform)(output, scores)
             if answer is Answer.NO_AND_YES:
                 scores[1] = yes = scores[0]
                 scores[0] = Constant(type, 1.0) - yes
 
         @k.function(margins=Pointer(self._margin, writable=True), n_rows=INDEX, answer=INDEX, out=BUFFER, done=INDEX)
         def finish(margins: Value, n_rows: Value, answer: Value, out: Value, done: Value) -> None:
-            """Turns a block's margins into answers, and writes them after the `done` that are already out."""
+            """Turns a block's sums into answers, and writes them after the `done` that are already out."""
+            for row in k.loop("row", n_rows, step=type.lanes):
+                outputs.aggregate(forest, outputs.Scores(k, margins + row, STRIDE, forest.n_outputs, type))
             for kind in answers:
                 with k.when(answer.equals(int(kind))):
-                    if kind is not Answer.MARGINS:
-                        for row in k.loop("row", n_rows, step=type.lanes):
-                            work_out(kind, outputs.Scores(k, margins + row, STRIDE, forest.n_outputs, type))
+                    for row in k.loop("row", n_rows, step=type.lanes):
+                        work_out(kind, outputs.Scores(k, margins + row, STRIDE, forest.n_outputs, type))
                     element, width = I64 if kind is Answer.CLASSES else self._margin, answer_width(forest, kind)
                     written = k.let("written", out.view(Pointer(element, writable=True)) + done * width)
                     for row in k.loop("row", n_rows):

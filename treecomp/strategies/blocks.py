@@ -1,7 +1,6 @@
 """What all strategies share: they take rows a block at a time, and add each tree's leaves to the block's margins."""
 
 from dataclasses import dataclass
-from typing import Protocol
 
 from treecomp.kernel.values import Value
 
@@ -18,8 +17,4 @@ class Rows:
     count: Value
     row_stride: Value
     column_stride: Value
-
-
-class Strategy(Protocol):
-    def add_block(self, rows: Rows, margins: Value, scratch: Value) -> None:
-        """Write code that adds every tree to `margins[output * STRIDE + row]`. It may spoil those of absent rows."""
+    is_staged: bool = False  # whether they lie in scratch, column after column, `STRIDE` apart

@@ -18,6 +18,12 @@ def round_down(bounds: Array, type: Number) -> Array:
         return np.where(nearest > bounds, np.nextafter(nearest, type.dtype.type(-np.inf)), nearest)
 
 
+def compared_type(forest: Forest, row_type: Number) -> Number:
+    """Float32 rows are compared as they are, twice as many at a time, unless linear leaves need them wider."""
+    precision = number_of(forest.rules.precision)
+    return precision if forest.trees.nodes.linear or precision.bits < row_type.bits else row_type
+
+
 class FeatureReader:
     def __init__(self, k: Builder, forest: Forest) -> None:
         self._k, self._forest = k, forest

@@ -22,7 +22,7 @@ StrategyName = Literal["auto", "bitsliced", "walk", "branches"]
 STRATEGIES: tuple[StrategyName, ...] = get_args(StrategyName)
 
 # Nanoseconds, as measured on the benchmark's machine. Only their ratios matter.
-_MASK_READ, _MASK_MADE, _BLOCK_A_TREE, _BLOCK_A_RULER, _WALK_STEP = 0.4, 1.0, 10.0, 40.0, 0.55
+_MASK_READ, _MASK_MADE, _BLOCK_A_TREE, _BLOCK_A_RULER, _WALK_STEP = 0.4, 1.0, 10.0, 40.0, 0.8
 
 
 @dataclass(frozen=True)
@@ -61,7 +61,7 @@ def _break_even(forest: Forest, rulers: Rulers, target: Target) -> int:
     """The fewest rows for which bit-slicing is quicker. It pays for a whole block, and walking pays by the row."""
     trees = forest.trees
     block = (
-        _MASK_READ * np.minimum(*routing_costs(trees)).sum()
+        _MASK_READ * routing_costs(trees).min(axis=0).sum()
         + _MASK_MADE * len(rulers.cuts.values)
         + _BLOCK_A_TREE * len(trees)
         + _BLOCK_A_RULER * len(rulers)

@@ -1,4 +1,4 @@
-"""The code that takes a block's masks through `windows`, giving each row a byte for each."""
+"""The code that takes a block's masks through `windows`, giving each row a pick for each."""
 
 import functools
 from collections.abc import Callable
@@ -12,7 +12,8 @@ from treecomp.kernel.types import INDEX, U8, U64, Pointer
 from treecomp.kernel.values import Value
 from treecomp.kernel.vectors import transpose_bits
 from treecomp.strategies.bitsliced.masks import MASKS, WORDS, parts
-from treecomp.strategies.bitsliced.windows import Windows
+from treecomp.strategies.bitsliced.windows import BYTE, Form, Windows
+from treecomp.strategies.blocks import BLOCK_ROWS
 
 
 class Routes:
@@ -36,21 +37,29 @@ class Routes:
                 k.store(result + word, a | (b & c))
             k.assign(result, result + WORDS)
 
-    def define(self, complete: bool, n_bits: int) -> Function:
+    def define(self, form: Form, n_bits: int) -> Function:
+        """The function writes each row's pick as a byte, and any higher bits a block's length further on."""
         k, vector = self._k, self._k.target.vector(U64)
-        name = f"route_{'complete' if complete else 'ordered'}_{n_bits}"
+        name = f"route_{form.name.lower()}_{n_bits}"
+
+        def mask(part: Value, own: Value, entry: int) -> Value:
+            return (part + own.index(entry)).load(vector)
 
         @k.function(name, start=INDEX, masks=MASKS, n_rows=INDEX, picks=Pointer(U8, writable=True))
         def route(start: Value, masks: Value, n_rows: Value, picks: Value) -> None:
             own = k.let("own", self._window_masks + start)
             for row, word in parts(k, n_rows):
                 part = k.let("part_masks", masks + word)
-                combine = _select_by_level if complete else _gray_code
-                bits = combine(k, n_bits, lambda i, part=part: (part + own.index(i)).load(vector))  # type: ignore[misc]
-                for i, bytes_ in enumerate(transpose_bits(k, bits)):
-                    k.store(picks + row + i * vector.size, bytes_)
+                bits = _COMBINE[form](k, n_bits, functools.partial(mask, part, own))
+                for byte, low in enumerate(range(0, n_bits, BYTE)):
+                    for i, bytes_ in enumerate(transpose_bits(k, bits[low : low + BYTE])):
+                        k.store(picks + row + (byte * BLOCK_ROWS + i * vector.size), bytes_)
 
         return route
+
+
+def _as_they_are(k: Builder, n_bits: int, mask: Callable[[int], Value]) -> list[Value]:
+    return [k.let("mask", mask(level)) for level in range(n_bits)]
 
 
 def _select_by_level(k: Builder, n_bits: int, mask: Callable[[int], Value]) -> list[Value]:
@@ -75,3 +84,6 @@ def _gray_code(k: Builder, n_bits: int, mask: Callable[[int], Value]) -> list[Va
         return parity([parity(masks[i::3]) for i in range(3)])
 
     return [parity([mask(i) for i in range(2**bit, 2**n_bits, 2 ** (bit + 1))]) for bit in range(n_bits)]
+
+
+_COMBINE = {Form.SYMMETRIC: _as_they_are, Form.COMPLETE: _select_by_level, Form.ORDERED: _gray_code}

@@ -14,10 +14,11 @@ from treecomp.strategies.bitsliced.masks import WORDS, Masks
 from treecomp.strategies.bitsliced.pages import Pages, define_search
 from treecomp.strategies.bitsliced.routes import Routes
 from treecomp.strategies.bitsliced.sums import Sums
+from treecomp.strategies.bitsliced.tall import TallSums
 from treecomp.strategies.bitsliced.tile import Tile
-from treecomp.strategies.bitsliced.windows import Windows
+from treecomp.strategies.bitsliced.windows import BYTE, Form, Windows
 from treecomp.strategies.blocks import BLOCK_ROWS, STRIDE, Rows
-from treecomp.strategies.features import FeatureReader
+from treecomp.strategies.features import FeatureReader, compared_type
 from treecomp.strategies.rulers import Rulers
 
 
@@ -28,32 +29,27 @@ class BitSliced:
         self._masks = Masks(k, forest, rulers, self._pages)
         self._windows = Windows.of(forest.trees, rulers, self._masks)
         self._mask_area = k.reserve(U64, self._windows.n_masks * WORDS)
-        self._bytes = k.reserve(U8, BLOCK_ROWS)  # first a page's bins, later a window's picks
+        self._bytes = k.reserve(U8, 2 * BLOCK_ROWS)  # first a page's bins, later a window's picks
         # Only linear leaves read features after binning; otherwise each takes the place of the one before.
         self._x_stride = STRIDE if forest.trees.nodes.linear else 0
         self._x = k.reserve(F64, STRIDE + len(forest.features) * self._x_stride)
-        self._tile_area = k.reserve(F64, self._tile.length)
         self._make_masks = functools.cache(self._define_make_masks)
         self._add_trees = self._define_add_trees()
 
     def add_block(self, rows: Rows, margins: Value, scratch: Value) -> None:
-        k, precision, given = self._k, self._reader.precision, rows.first.element
-        # Float32 rows are searched as they are, twice as many at a time, against cuts rounded to match.
-        type = precision if self._x_stride or precision.bits < given.bits else given
-        tile = Pointer(type, writable=True)
-
-        @k.function(first=rows.first.type, count=INDEX, row_stride=INDEX, column_stride=INDEX, tile=tile)
-        def fill_tile(first: Value, count: Value, row_stride: Value, column_stride: Value, tile: Value) -> None:
-            """Turns rows into columns."""
-            self._tile.fill(Rows(first, count, row_stride, column_stride), tile)
-
-        area = self._tile_area.within(scratch).view(tile)
-        k.run(fill_tile, rows.first, rows.count, rows.row_stride, rows.column_stride, area)
-        k.run(self._make_masks(type), area, rows.count, scratch)
+        k, columns = self._k, rows.first
+        if not rows.is_staged:
+            type = Pointer(compared_type(self._forest, rows.first.element), writable=True)
+            columns = k.let("tile", self._tile.area.within(scratch).view(type))
+            self._tile.fill(rows, columns)
+        k.run(self._make_masks(columns.element, rows.is_staged), columns, rows.count, scratch)
         k.run(self._add_trees, rows.count, margins, scratch)
 
-    def _define_make_masks(self, type: Number) -> Function:
+    def _define_make_masks(self, type: Number, is_staged: bool) -> Function:
         k, vector, n_features = self._k, self._k.target.vector(type), len(self._forest.features)
+        offsets = k.indices(
+            "feature_offsets", (self._forest.features.column if is_staged else self._tile.lines) * STRIDE
+        )
         search = define_search(k, self._pages, type)
         page_features = self._rulers.feature[self._pages.ruler]
         first_pages = k.indices("first_pages", np.searchsorted(page_features, np.arange(n_features + 1)))
@@ -64,7 +60,7 @@ class BitSliced:
             masks, bins = k.let("masks", self._mask_area.within(scratch)), k.let("bins", self._bytes.within(scratch))
             self._masks.start_block(masks)
             for feature in k.loop("feature", n_features):
-                column = k.let("column", tile + self._tile.feature_offsets.index(feature))
+                column = k.let("column", tile + offsets.index(feature))
                 x = k.let("x", self._x.within(scratch).view(Pointer(type, writable=True)) + feature * self._x_stride)
                 for row in k.loop("row", n_rows, step=vector.lanes):
                     k.store(x + row, self._reader.apply_rules((column + row).load(vector), feature))
@@ -77,7 +73,8 @@ class BitSliced:
     def _define_add_trees(self) -> Function:
         k, windows = self._k, self._windows
         routes, sums = Routes(k, windows), (LinearSums if self._x_stride else Sums)(k, self._forest, windows)
-        shapes, shape_numbers = np.unique(2 * windows.bits + windows.complete, return_inverse=True)
+        tall_sums = TallSums(k, self._forest, windows)
+        shapes, shape_numbers = np.unique(windows.bits * len(Form) + windows.form, return_inverse=True)
         window_shapes = k.indices("window_shapes", shape_numbers)
         window_starts = k.indices("window_starts", windows.masks.starts)
         outputs = k.indices("window_outputs", self._forest.trees.first_output[windows.tree] * STRIDE)
@@ -92,11 +89,13 @@ class BitSliced:
                 for window in k.loop("window", group_starts.index(group + 1), start=group_starts.index(group)):
                     start, shape = window_starts.index(window), window_shapes.index(window)
                     for number, code in enumerate(shapes.tolist()):
-                        bits, complete = divmod(code, 2)
+                        bits, form = divmod(code, len(Form))
                         with k.when(shape.equals(number)):
-                            k.run(routes.define(bool(complete), bits), start, masks, n_rows, picks)
-                            sums.add(
-                                bits, window, picks, n_rows, margins + outputs.index(window), self._x.within(scratch)
-                            )
+                            k.run(routes.define(Form(form), bits), start, masks, n_rows, picks)
+                            own = margins + outputs.index(window)
+                            if bits > BYTE:
+                                tall_sums.add(window, picks, n_rows, own)
+                            else:
+                                sums.add(bits, window, picks, n_rows, own, self._x.within(scratch))
 
         return add_windows

@@ -1,10 +1,12 @@
 """Copies the columns that a forest reads out of a block of rows, so that each column's values lie side by side."""
 
+from functools import cached_property
+
 import numpy as np
 
 from treecomp.ir import Forest
-from treecomp.kernel.builder import Builder
-from treecomp.kernel.types import Number
+from treecomp.kernel.builder import Builder, Region
+from treecomp.kernel.types import F64, INDEX, Number
 from treecomp.kernel.values import Value
 from treecomp.kernel.vectors import transpose
 from treecomp.strategies.blocks import STRIDE, Rows
@@ -23,13 +25,26 @@ class Tile:
         squares, number = np.unique(square, return_inverse=True)
         line = number * _SIDE + wanted - square
         lines, first_reader = np.unique(line, return_index=True)
-        self.length = len(squares) * _SIDE * STRIDE
-        self.feature_offsets = k.indices("feature_offsets", line * STRIDE)
+        self.lines = line  # per feature; lines are `STRIDE` apart
         self._squares, self._n_squares = k.indices("square_columns", squares), len(squares)
         self._columns, self._n_columns = k.indices("used_columns", wanted[first_reader]), len(lines)
         self._offsets = k.indices("column_offsets", lines * STRIDE)
 
+    @cached_property
+    def area(self) -> Region:
+        return self._k.reserve(F64, self._n_squares * _SIDE * STRIDE)
+
     def fill(self, rows: Rows, tile: Value) -> None:
+        k = self._k
+
+        @k.function(first=rows.first.type, count=INDEX, row_stride=INDEX, column_stride=INDEX, tile=tile.type)
+        def fill_tile(first: Value, count: Value, row_stride: Value, column_stride: Value, tile: Value) -> None:
+            """Turns rows into columns."""
+            self._copy(Rows(first, count, row_stride, column_stride), tile)
+
+        k.run(fill_tile, rows.first, rows.count, rows.row_stride, rows.column_stride, tile)
+
+    def _copy(self, rows: Rows, tile: Value) -> None:
         k, type = self._k, tile.element
         whole = k.let("whole", rows.count & -_ROWS_AT_ONCE)
         done = k.variable("done", 0)

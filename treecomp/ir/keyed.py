@@ -1,0 +1,78 @@
+"""Columns that a forest derives from a row, by making a key from some of its values and looking that up.
+
+One form serves for category statistics, for combinations of categories, and for turning hashes or numeric labels
+into codes. A key starts at 0, and each part `v` makes it `M * (key + M * v)`, modulo 2**64.
+"""
+
+from collections.abc import Iterable
+from dataclasses import dataclass
+from enum import Enum, auto
+
+import numpy as np
+
+from treecomp.ir.arrays import Array, freeze, require
+
+MULTIPLIER = 0x4906BA494954CB65
+
+
+class PartKind(Enum):
+    HASH = auto()  # a hashed column's 32 bits, sign-extended
+    HASH_EQUALS = auto()  # 1 if a hashed column is `operand`, else 0
+    ABOVE = auto()  # 1 if a column, in the forest's precision, is above `operand`; a NaN is not
+    NOT_UP_TO = auto()  # the same, but a NaN is
+    VALUE = auto()  # a column's bits as a float64, with -0.0 as 0.0
+
+    @property
+    def reads_hash(self) -> bool:
+        return self in (PartKind.HASH, PartKind.HASH_EQUALS)
+
+
+@dataclass(frozen=True)
+class KeyPart:
+    kind: PartKind
+    column: int
+    operand: float = 0.0
+
+    def __post_init__(self) -> None:
+        is_hash = self.kind is not PartKind.HASH_EQUALS or (abs(self.operand) <= 2**31 and self.operand % 1 == 0)
+        require(is_hash and not np.isnan(self.operand), "a category combination tests for an impossible value")
+
+
+@dataclass(frozen=True, eq=False)
+class KeyedTable:
+    parts: tuple[KeyPart, ...]
+    keys: Array  # rising
+    values: Array  # (1 + keys, columns): first for any key that is not listed, then for each that is
+
+    def __post_init__(self) -> None:
+        freeze(self, keys=np.uint64, values=np.float32)
+        require(self.values.ndim == 2 and len(self.values) == len(self.keys) + 1, "a table differs from its keys")
+        require(self.keys[1:] > self.keys[:-1], "a table lists a key twice")
+
+    @classmethod
+    def of_codes(cls, part: KeyPart, labels: Array, unknown: float) -> "KeyedTable":
+        """One column: each label's place in `labels`, which are hashes or numbers as `part` reads them."""
+        keys = key_of([labels.astype(np.int64) if part.kind is PartKind.HASH else value_bits(labels)], len(labels))
+        order = np.argsort(keys)
+        return cls((part,), keys[order], np.append(unknown, order)[:, None])
+
+    @property
+    def width(self) -> int:
+        return int(self.values.shape[1])
+
+
+def value_bits(values: Array) -> Array:
+    return (values.astype(np.float64) + 0.0).view(np.uint64)
+
+
+def key_of(parts: Iterable[Array], count: int) -> Array:
+    keys, multiplier = np.zeros(count, np.uint64), np.uint64(MULTIPLIER)
+    for part in parts:
+        keys = multiplier * (keys + multiplier * part.astype(np.uint64))
+    return keys
+
+
+def entries_of(wanted: Array, keys: Array) -> Array:
+    """Each wanted key's row in a table's values."""
+    place = np.searchsorted(keys, wanted)
+    return np.where(np.append(keys, np.uint64(0))[place] == wanted, place + 1, 0) * (place < len(keys))

@@ -1,0 +1,40 @@
+"""What scikit-learn asks of a fitted estimator, so that a compiled model can end a `Pipeline`."""
+
+from abc import ABC, abstractmethod
+from typing import Any, NoReturn
+
+from treecomp.errors import ModelError
+from treecomp.ir import Array, Forest
+
+
+class PipelineStep(ABC):
+    forest: Forest
+
+    @abstractmethod
+    def predict(self, X: object) -> Array: ...
+
+    @property
+    def n_features_in_(self) -> int:
+        return self.forest.columns.count
+
+    def score(self, X: object, y: object, sample_weight: object = None) -> float:
+        """Accuracy if `predict` gives labels, and otherwise R², from scikit-learn."""
+        from sklearn.metrics import accuracy_score, r2_score
+
+        metric = r2_score if self.forest.output.classes is None else accuracy_score
+        return float(metric(y, self.predict(X), sample_weight=sample_weight))
+
+    def fit(self, *data: object, **options: object) -> NoReturn:
+        raise ModelError("a compiled model cannot be fitted; fit the source model, and compile that again")
+
+    def __sklearn_is_fitted__(self) -> bool:
+        return True
+
+    def __sklearn_tags__(self) -> Any:
+        from sklearn.utils import ClassifierTags, RegressorTags, Tags, TargetTags
+
+        if self.forest.output.outlier_score is not None:
+            return Tags("outlier_detector", TargetTags(required=False))
+        if self.forest.output.classes is None:
+            return Tags("regressor", TargetTags(required=True), regressor_tags=RegressorTags())
+        return Tags("classifier", TargetTags(required=True), classifier_tags=ClassifierTags())
