@@ -1,11 +1,13 @@
 """The other ways to run a model. Each maker gives a one-thread predict function, or raises `UnableError`."""
 
+import functools
 import subprocess
 import sys
 import venv
 from pathlib import Path
 
 import numpy as np
+import threadpoolctl
 
 from benchmarks.timing import best_seconds
 from benchmarks.workloads import FOLDER
@@ -19,21 +21,44 @@ class UnableError(Exception):
     pass
 
 
-def booster_of(workload):
+def model_of(workload):
+    """The model in its own library."""
     if workload.library == "xgboost":
         import xgboost
 
-        return xgboost.Booster({"nthread": 1}, model_file=workload.model_file())
-    import lightgbm
+        return xgboost.Booster({"nthread": 1}, model_file=workload.source())
+    if workload.library == "lightgbm":
+        import lightgbm
 
-    return lightgbm.Booster(model_file=workload.model_file())
+        return lightgbm.Booster(model_file=workload.source())
+    if workload.library == "catboost":
+        import catboost
+
+        estimator = (
+            catboost.CatBoostRegressor if workload.params["loss_function"] == "RMSE" else catboost.CatBoostClassifier
+        )
+        return estimator().load_model(str(workload.source()))
+    return workload.source()
+
+
+def scorer(model):
+    """The method that gives a model's scores: its probabilities, if it has any."""
+    return getattr(model, next(name for name in ("predict_proba", "score_samples", "predict") if hasattr(model, name)))
 
 
 def library(workload, raw=False):
-    booster = booster_of(workload)
+    model = model_of(workload)
     if workload.library == "xgboost":
-        return lambda X: booster.inplace_predict(X, predict_type="margin" if raw else "value")
-    return lambda X: booster.predict(X, raw_score=raw, num_threads=1)
+        return lambda X: model.inplace_predict(X, predict_type="margin" if raw else "value")
+    if workload.library == "lightgbm":
+        return lambda X: model.predict(X, raw_score=raw, num_threads=1)
+    if workload.library == "catboost":
+        predict = functools.partial(model.predict, prediction_type="RawFormulaVal") if raw else scorer(model)
+        return lambda X: predict(X, thread_count=1)
+    threadpoolctl.threadpool_limits(1, "openmp")
+    if raw and hasattr(model, "score_samples"):
+        raise UnableError("an isolation forest does not show its margin")
+    return getattr(model, "decision_function", scorer(model)) if raw else scorer(model)
 
 
 def daal4py(workload):
@@ -44,31 +69,48 @@ def daal4py(workload):
     daal4py.daalinit(1)
     try:
         with np.errstate(over="ignore"):
-            model = daal4py.mb.convert_model(booster_of(workload))
+            model = daal4py.mb.convert_model(model_of(workload))
     except (TypeError, ValueError) as error:
         raise UnableError("it cannot convert the model") from error
     return model.predict if model.is_regressor_ else model.predict_proba
 
 
-def onnx_runtime(workload):
+def _to_onnx(workload):
+    import onnx
     import onnxmltools
-    import onnxruntime
+    import skl2onnx
     from onnxmltools.convert.common.data_types import FloatTensorType
 
-    inputs = [("rows", FloatTensorType([None, workload.rows().shape[1]]))]
+    model, inputs = model_of(workload), [("rows", FloatTensorType([None, workload.rows().shape[1]]))]
+    if workload.library == "xgboost":
+        return onnxmltools.convert_xgboost(model, initial_types=inputs)
+    if workload.library == "lightgbm":
+        return onnxmltools.convert_lightgbm(model, initial_types=inputs, zipmap=False)
+    if workload.library == "sklearn":
+        options = {"zipmap": False} if hasattr(model, "predict_proba") else None
+        return skl2onnx.to_onnx(model, workload.rows()[:1], options=options, target_opset={"": 17, "ai.onnx.ml": 3})
+    model.save_model(path := str(FOLDER / f"{workload.name}.onnx"), format="onnx")
+    exported = onnx.load(path)
+    # Its last node turns each row's probabilities into a dict, which is no part of what we time.
+    probabilities = exported.graph.node.pop().input[0]
+    exported.graph.output[-1].CopyFrom(onnx.helper.make_tensor_value_info(probabilities, onnx.TensorProto.FLOAT, None))
+    return exported
+
+
+def onnx_runtime(workload):
+    import onnxruntime
+
     try:
-        if workload.library == "xgboost":
-            converted = onnxmltools.convert_xgboost(booster_of(workload), initial_types=inputs)
-        else:
-            converted = onnxmltools.convert_lightgbm(booster_of(workload), initial_types=inputs, zipmap=False)
+        converted = _to_onnx(workload)
     except (KeyError, RuntimeError, TypeError, ValueError) as error:
         raise UnableError("it cannot convert the model") from error
     options = onnxruntime.SessionOptions()
     options.intra_op_num_threads = options.inter_op_num_threads = 1
     options.log_severity_level = 3
     session = onnxruntime.InferenceSession(converted.SerializeToString(), options)
-    scores = [session.get_outputs()[-1].name]
-    return lambda X: session.run(scores, {"rows": X})[0]
+    rows, scores = session.get_inputs()[0].name, [session.get_outputs()[-1].name]
+    shift = getattr(model_of(workload), "offset_", None)  # an isolation forest's graph gives its decision function
+    return lambda X: session.run(scores, {rows: X})[0] if shift is None else session.run(scores, {rows: X})[0] + shift
 
 
 def timed(make):
@@ -76,7 +118,9 @@ def timed(make):
 
     def measure(workload, rows):
         predict = make(workload)
-        return best_seconds(lambda: predict(rows)), predict(rows)
+        # CatBoost is quickest on column-major rows.
+        layouts = [rows, np.asfortranarray(rows)] if workload.library == "catboost" else [rows]
+        return min(best_seconds(functools.partial(predict, X)) for X in layouts), predict(rows)
 
     return measure
 
@@ -84,7 +128,7 @@ def timed(make):
 def lleaves(workload, rows):
     if workload.library != "lightgbm" or workload.params.get("linear_tree"):
         raise UnableError("it takes only LightGBM models with constant leaves")
-    if sum(tree["num_leaves"] - 1 for tree in booster_of(workload).dump_model()["tree_info"]) > LLEAVES_MOST_SPLITS:
+    if sum(tree["num_leaves"] - 1 for tree in model_of(workload).dump_model()["tree_info"]) > LLEAVES_MOST_SPLITS:
         raise UnableError("it would take many minutes to compile")
     python = LLEAVES / "bin" / "python"
     if not (LLEAVES / "ready").exists():
@@ -94,7 +138,7 @@ def lleaves(workload, rows):
         )
         (LLEAVES / "ready").touch()
     np.save(exchange := LLEAVES / "rows.npy", rows.astype(np.float64))
-    command = [python, "-m", "benchmarks.lleaves_peer", workload.model_file(), exchange]
+    command = [python, "-m", "benchmarks.lleaves_peer", workload.source(), exchange]
     return float(subprocess.check_output(command, cwd=Path(__file__).parent.parent)), np.load(exchange)
 
 

@@ -4,16 +4,19 @@ python -m benchmarks.run [WORKLOAD ...]
 """
 
 import compileall
+import functools
 import subprocess
 import sys
+from contextlib import suppress
 from pathlib import Path
 
 import numpy as np
 
 import treecomp
+from benchmarks.inputs import numeric_inputs, table_inputs
 from benchmarks.peers import PEERS, UnableError, library
-from benchmarks.timing import best_seconds
-from benchmarks.workloads import HEADLINE, WORKLOADS
+from benchmarks.timing import best_seconds, ours
+from benchmarks.workloads import HEADLINE, TABLES, WORKLOADS
 from treecomp.backends.host import host_target
 
 BATCH, MILLION, SMALL_BATCHES = 20_000, 1_000_000, (1, 10, 100, 1000)
@@ -46,9 +49,10 @@ def agrees(found, expected):
 
 def against_peers(workload):
     rows = workload.rows()[:BATCH]
-    models = [treecomp.compile(workload.model_file(), backend=backend, threads=1) for backend in ("llvm", "c")]
+    models = [treecomp.compile(workload.source(), backend=backend, threads=1) for backend in ("llvm", "c")]
     for model in models:
-        np.testing.assert_array_equal(model.predict_raw(rows), library(workload, raw=True)(rows))
+        with suppress(UnableError):
+            np.testing.assert_array_equal(model.predict_raw(rows), library(workload, raw=True)(rows))
     cells, peers = {"workload": workload.name}, []
     for name, measure in PEERS.items():
         try:
@@ -56,15 +60,15 @@ def against_peers(workload):
         except UnableError:
             cells[name] = "-"
             continue
-        is_right = agrees(answers, models[0].predict(rows))
+        is_right = agrees(answers, ours(models[0])(rows))
         cells[name] = per_row(seconds, rows) if is_right else "wrong"
         peers += [seconds] if is_right else []
-    llvm, c = (best_seconds(lambda model=model: model.predict(rows)) for model in models)
+    llvm, c = (best_seconds(lambda model=model: ours(model)(rows)) for model in models)
     return cells | {"treecomp": per_row(llvm, rows), "its C": per_row(c, rows), "lead": f"{min(peers) / llvm:.1f}x"}
 
 
 def other_calls(workload):
-    one, two = (treecomp.compile(workload.model_file(), threads=threads) for threads in (1, 2))
+    one, two = (treecomp.compile(workload.source(), threads=threads) for threads in (1, 2))
     rows, cells = workload.rows(), {"workload": workload.name}
     for size in SMALL_BATCHES:
         batches = np.split(rows[: size * 100], 100)  # repeating one row would flatter the branch predictor
@@ -78,21 +82,30 @@ def other_calls(workload):
 
 
 def start_up(workload):
-    cells = {"workload": workload.name}
+    cells, source = {"workload": workload.name}, workload.source()
     for backend, strategy in ("llvm", "auto"), ("c", "auto"), ("llvm", "branches"):
-        command = [sys.executable, "-c", FIRST_BATCH, workload.model_file(), backend, strategy, str(BATCH)]
-        cells[f"{backend}, {strategy}"] = f"{best_seconds(lambda c=command: subprocess.run(c, check=True), 2):.2f}"
+        if workload.library == "sklearn":  # it has no file, so this is the compile alone
+            start = functools.partial(treecomp.compile, source, backend=backend, strategy=strategy)
+        else:
+            command = [sys.executable, "-c", FIRST_BATCH, source, backend, strategy, str(BATCH)]
+            start = functools.partial(subprocess.run, command, check=True)
+        cells[f"{backend}, {strategy}"] = f"{best_seconds(start, 1):.2f}"
     return cells
 
 
 def main(names):
     chosen = [WORKLOADS[name] for name in names or WORKLOADS]
+    plain = [workload for workload in chosen if workload not in TABLES]
     headline = [workload for workload in chosen if workload in HEADLINE]
     compileall.compile_dir(Path(treecomp.__file__).parent, quiet=1)  # as an installation would
     print(f"Vector instructions: {host_target().name}")
-    print_table(f"Nanoseconds a row, in batches of {BATCH:,} on one thread", map(against_peers, chosen))
+    print_table(f"Nanoseconds a row, in batches of {BATCH:,} on one thread", map(against_peers, plain))
     print_table("Other calls", map(other_calls, headline))
     print_table("Seconds from starting Python to the first batch", map(start_up, headline))
+    tables = (row for workload in chosen if workload in TABLES for row in table_inputs(workload))
+    print_table("Labelled frames and sparse rows: microseconds a call, and the lead over the library", tables)
+    if HEADLINE[0] in chosen:
+        print_table(f"{HEADLINE[0].name} by kind of input: microseconds a call", numeric_inputs(HEADLINE[0]))
 
 
 if __name__ == "__main__":

@@ -107,7 +107,7 @@ def test_a_saved_probability_threshold_picks_the_label(form, tmp_path):
 def test_plain_models_rankers_and_sums_predict_margins():
     plain = catboost.CatBoost({"iterations": 5, "loss_function": "Logloss", **QUIET}).fit(X, SIGNAL > 0)
     ranker = catboost.CatBoostRanker(5, **QUIET).fit(X, SIGNAL > 0, group_id=np.arange(len(X)) // 10)
-    plain.set_scale_and_bias(0.3, -2)
+    plain.set_scale_and_bias(0.3, [-2])
     for source in plain, ranker, catboost.sum_models([plain, plain], [0.2, 0.7]):
         assert_same_bits(treecomp.compile(source).predict(X), source.predict(X))
 

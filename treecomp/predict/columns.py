@@ -20,21 +20,24 @@ class Labelled:
     """A column as its distinct labels, and for each row its label's place among them, or -1 for a null."""
 
     codes: Array
-    labels: list[Any]
+    labels: Any  # a list, or an array that has `tolist`
 
     @classmethod
     def of(cls, values: Array) -> "Labelled":
         if values.dtype.kind != "O":
-            distinct, codes = np.unique(values, return_inverse=True)
-            return cls(codes, distinct.tolist())
+            return cls(*reversed(np.unique(values, return_inverse=True)))
         items = values.tolist()
         places = {label: place for place, label in enumerate(dict.fromkeys(items))}
         return cls(np.fromiter(map(places.__getitem__, items), np.int64, len(items)), list(places))
 
-    def without_unused(self) -> "Labelled":
-        """For a few rows of a column with many categories."""
-        used, codes = np.unique(self.codes, return_inverse=True)
-        return Labelled(codes - np.sum(used < 0), [self.labels[place] for place in used[used >= 0].tolist()])
+    def listed(self) -> tuple[Array, list[Any]]:
+        """The codes, and the labels as Python objects. A few rows with many categories get a label each instead."""
+        codes, labels = self.codes, self.labels
+        if len(labels) > len(codes):
+            picks = np.maximum(codes, 0)
+            labels = [labels[place] for place in picks.tolist()] if isinstance(labels, list) else labels.take(picks)
+            codes = np.where(codes == picks, np.arange(len(codes)), -1)
+        return codes, labels if isinstance(labels, list) else labels.tolist()
 
 
 @dataclass(frozen=True)
@@ -105,22 +108,21 @@ def numbers_of(values: Array, where: str, dtype: type[np.floating[Any]] = np.flo
 
 def encode(column: Labelled, categories: Categories | None, where: str) -> Coded:
     """Turn each distinct label into its number. The last number is that of a null."""
-    if len(column.labels) > len(column.codes):
-        column = column.without_unused()
+    codes, labels = column.listed()
     coding = categories.coding if categories else None
     if coding is Coding.HASHES:
-        numbers, faults = _hashes([*column.labels, None])
+        numbers, faults = _hashes([*labels, None])
     elif categories and coding is Coding.LABELS:
-        numbers, faults = _codes([*column.labels, None], categories)
+        numbers, faults = _codes([*labels, None], categories)
     else:
-        numbers, faults = _values([*column.labels, None], takes_numbers=coding is Coding.VALUES)
+        numbers, faults = _values([*labels, None], takes_numbers=coding is Coding.VALUES)
     if faults:  # a label that no row has does no harm
         at_fault = np.zeros(len(numbers), bool)
         at_fault[list(faults)] = True
-        for code in column.codes[at_fault[column.codes]][:1].tolist():
-            label = "a null" if code < 0 else repr(column.labels[code])
+        for code in codes[at_fault[codes]][:1].tolist():
+            label = "a null" if code < 0 else repr(labels[code])
             raise InputError(f"{where} holds {label}, {faults[code % len(numbers)]}")
-    return Coded(column.codes, numbers)
+    return Coded(codes, numbers)
 
 
 def _codes(labels: list[Any], categories: Categories) -> tuple[Array, dict[int, str]]:

@@ -11,7 +11,7 @@ from treecomp.predict.columns import Coded, Labelled, categories_for, encode, ma
 from treecomp.predict.tables import ArrayTable, ColumnTable, SparseTable, Table
 
 # Rows that must be taken apart by column are taken this many values at a time, which bounds the memory for it.
-SLAB_VALUES = 2**23
+SLAB_VALUES = 2**21
 
 Tables = tuple[int, Iterable[Table]]  # the count of rows, and the tables that hold them in turn
 
@@ -21,7 +21,7 @@ def as_tables(X: Any, forest: Forest) -> Tables:
         if hasattr(X, "tocsr"):
             _check_shape(X, forest)
             return X.shape[0], [SparseTable.of(X, forest)]
-        if hasattr(type(X), "columns") or hasattr(X, "__arrow_c_stream__"):
+        if hasattr(type(X), "columns"):
             from treecomp.predict.frames import frame_tables  # only data frames load narwhals
 
             if tables := frame_tables(X, forest, SLAB_VALUES):
