@@ -66,11 +66,19 @@ def _classification(*size, **options):
     return rows.astype("float32"), labels
 
 
+def _regression():
+    from sklearn.datasets import make_friedman1
+
+    rows, target = make_friedman1(120_000, noise=1, random_state=0)
+    return rows.astype("float32"), target
+
+
 DATA = {
     "synth": lambda: _classification(300_000, 28, n_informative=20, n_clusters_per_class=8, flip_y=0.1),
     "multi": lambda: _classification(200_000, 54, n_informative=30, n_classes=7),
     "wide": lambda: _classification(120_000, 500, n_informative=100),
     "narrow": lambda: _classification(120_000, 6, n_informative=4, flip_y=0.1),
+    "smooth": _regression,
     "late": late_flights,
     "delay": delays,
     "text": lambda: labelled_flights("str"),
@@ -173,7 +181,7 @@ OTHER_SHAPES = [
     Workload("cat-multi", "multi", 300, {"loss_function": "MultiClass"}, train_rows=20_000),
     Workload("hist-boosting", "synth", 100, {"kind": "HistGradientBoostingClassifier"}),
     Workload("gradient-boosting", "synth", 100, {"kind": "GradientBoostingClassifier"}, train_rows=5_000),
-    Workload("ada-median", "synth", 50, {"kind": "AdaBoostRegressor"}, train_rows=5_000),
+    Workload("ada-median", "smooth", 50, {"kind": "AdaBoostRegressor"}, train_rows=5_000),
     Workload("isolation", "synth", 100, {"kind": "IsolationForest"}),
 ]
 # Models of data frames and of sparse rows, which only their own libraries take as they are.

@@ -49,6 +49,7 @@ import sys, numpy, treecomp
 for name in "xgb34_logistic/model.ubj", "lgb47_binary/model.txt", "cat12_logloss/model.cbm":
     model = treecomp.compile({str(ZOO)!r} + "/" + name)
     model.predict(numpy.zeros((1, model.forest.columns.count)))
-print(sorted(sys.modules.keys() & {{"xgboost", "lightgbm", "sklearn", "numba", "scipy", "pandas", "jinja2", "click", "catboost", "narwhals"}}))
+heavy = "xgboost lightgbm catboost sklearn numba scipy pandas narwhals jinja2 click"
+print(sorted(sys.modules.keys() & heavy.split()))
 """
     assert subprocess.check_output([sys.executable, "-c", program], text=True) == "[]\n"

@@ -135,7 +135,8 @@ def test_an_unseen_label_is_missing_to_lightgbm_and_refused_by_xgboost(fitted, c
 @pytest.mark.parametrize("plan_type", [object, "string", "category"])
 def test_nulls_are_missing_in_every_type(plans, convert, x, plan_type):
     rows = pd.DataFrame({"x": x, "plan": pd.Series(["plus", None, "basic"], dtype=plan_type)})
-    assert plans.predict(convert(rows)).tolist() == [10, 1001, 100]
+    for copies in (1, 100):
+        assert plans.predict(convert(pd.concat([rows] * copies))).tolist() == [10, 1001, 100] * copies
 
 
 def test_columns_of_nothing_but_nulls_are_missing(plans, convert):
@@ -148,7 +149,9 @@ def test_chunks_batches_and_enums_are_read_by_label(plans):
     assert plans.predict(pa.concat_tables(chunks)).tolist() == [11, 1]
     assert plans.predict(chunks[0].to_batches()[0]).tolist() == [11]
     enum = pl.Series(["plus", None], dtype=pl.Enum(["plus", "gold", "basic"]))
-    assert plans.predict(pl.DataFrame({"x": [1, 1], "plan": enum})).tolist() == [11, 1001]
+    assert plans.predict(pl.concat([pl.DataFrame({"x": [1, 1], "plan": enum})] * 200)).tolist() == [11, 1001] * 200
+    with pytest.raises(InputError, match="a LazyFrame is not supported; collect it"):
+        plans.predict(pl.LazyFrame({"x": [1], "plan": ["plus"]}))
 
 
 @pytest.mark.parametrize(

@@ -21,11 +21,13 @@ class Labelled:
 
     codes: Array
     labels: Any  # a list, or an array that has `tolist`
+    has_own_codes: bool = False  # whether the codes are those of a pandas categorical, which its user chose
 
     @classmethod
     def of(cls, values: Array) -> "Labelled":
         if values.dtype.kind != "O":
-            return cls(*reversed(np.unique(values, return_inverse=True)))
+            labels, codes = np.unique(values, return_inverse=True)
+            return cls(codes, labels)
         items = values.tolist()
         places = {label: place for place, label in enumerate(dict.fromkeys(items))}
         return cls(np.fromiter(map(places.__getitem__, items), np.int64, len(items)), list(places))
@@ -108,8 +110,10 @@ def numbers_of(values: Array, where: str, dtype: type[np.floating[Any]] = np.flo
 
 def encode(column: Labelled, categories: Categories | None, where: str) -> Coded:
     """Turn each distinct label into its number. The last number is that of a null."""
-    codes, labels = column.listed()
     coding = categories.coding if categories else None
+    if coding is Coding.OWN_CODES and column.has_own_codes:
+        return Coded(column.codes, np.append(np.arange(len(column.labels)), np.nan))
+    codes, labels = column.listed()
     if coding is Coding.HASHES:
         numbers, faults = _hashes([*labels, None])
     elif categories and coding is Coding.LABELS:

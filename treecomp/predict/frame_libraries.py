@@ -1,10 +1,10 @@
 """The few things that are asked of each data frame library itself.
 
 narwhals has no call that gives a column's codes, refuses a repeated name even among columns that a model ignores, and
-takes 10 microseconds to wrap a column, which is too long for one of plain numbers.
+takes longer to wrap a column than a small batch takes to predict. So the commonest types are taken as they are.
 """
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from typing import Any, Protocol
 
 import narwhals as nw
@@ -15,20 +15,20 @@ from treecomp.errors import InputError
 from treecomp.ir import Array
 from treecomp.predict.columns import Labelled
 
+_FEW_ROWS = 200  # for which Polars takes longer to start a query than Python takes to do the work
+
+Column = Array | Labelled | nw.Series[Any]
+
 
 class Library(Protocol):
     def names(self, frame: Any) -> list[Any]: ...
 
     def select(self, frame: Any, places: Sequence[int]) -> Any: ...
 
-    def columns(self, frame: Any) -> list[Any]:
-        """Each as a NumPy array if it holds plain numbers, with NaN for a null, and otherwise as a narwhals series."""
+    def columns(self, frame: Any) -> Iterator[Column]:
+        """Plain numbers as arrays, with NaN for a null; text and categories by label; the rest as narwhals series."""
 
-    def labelled(self, series: nw.Series[Any]) -> Labelled: ...
-
-
-def _wrapped(column: Any) -> nw.Series[Any]:
-    return nw.from_native(column, series_only=True)
+    def labelled(self, column: Any) -> Labelled: ...
 
 
 class Pandas:
@@ -38,16 +38,21 @@ class Pandas:
     def select(self, frame: Any, places: Sequence[int]) -> Any:
         return frame.iloc[:, places]
 
-    def columns(self, frame: Any) -> list[Any]:
-        return [
-            own.values if isinstance(own.dtype, np.dtype) and own.dtype.kind in "fiub" else _wrapped(own)
-            for _, own in frame.items()
-        ]
+    def columns(self, frame: Any) -> Iterator[Column]:
+        pd = dependencies.get_pandas()
+        for _, column in frame.items():
+            values = column.values
+            if isinstance(values, np.ndarray) and values.dtype.kind in "fiub":
+                yield values
+            elif isinstance(values.dtype, pd.CategoricalDtype | pd.StringDtype):
+                yield self.labelled(column)
+            else:
+                yield nw.from_native(column, series_only=True)
 
-    def labelled(self, series: nw.Series[Any]) -> Labelled:
-        values = series.to_native().array
+    def labelled(self, column: Any) -> Labelled:
+        values = column.array
         if hasattr(values, "categories"):
-            return Labelled(values.codes, values.categories.array)
+            return Labelled(values.codes, values.categories.array, has_own_codes=True)
         return Labelled(*values.factorize())
 
     def as_floats(self, frame: Any) -> Array | None:
@@ -63,13 +68,19 @@ class Polars:
     def select(self, frame: Any, places: Sequence[int]) -> Any:
         return frame[:, places]
 
-    def columns(self, frame: Any) -> list[Any]:
+    def columns(self, frame: Any) -> Iterator[Column]:
         pl = dependencies.get_polars()
-        plain = (pl.Float32, pl.Float64, pl.Int64, pl.Int32, pl.Int16, pl.Int8)
-        return [own.to_numpy() if isinstance(own.dtype, plain) else _wrapped(own) for own in frame.get_columns()]
+        plain, labels = (pl.Float32, pl.Float64, pl.Int64, pl.Int32), (pl.String, pl.Categorical, pl.Enum)
+        for column in frame.get_columns():
+            if (kind := type(column.dtype)) in plain:
+                yield column.to_numpy()
+            else:
+                yield self.labelled(column) if kind in labels else nw.from_native(column, series_only=True)
 
-    def labelled(self, series: nw.Series[Any]) -> Labelled:
-        pl, column = dependencies.get_polars(), series.to_native()
+    def labelled(self, column: Any) -> Labelled:
+        pl = dependencies.get_polars()
+        if len(column) <= _FEW_ROWS:
+            return Labelled.of(np.fromiter(column.to_list(), object))
         if isinstance(column.dtype, pl.Enum):
             labels, codes = column.dtype.categories, column.to_physical()
         else:
@@ -90,16 +101,19 @@ class Arrow:
     def select(self, frame: Any, places: Sequence[int]) -> Any:
         return frame.select(places)
 
-    def columns(self, frame: Any) -> list[Any]:
+    def columns(self, frame: Any) -> Iterator[Column]:
         pa = dependencies.get_pyarrow()
-        return [
-            own.to_numpy() if pa.types.is_floating(own.type) or pa.types.is_integer(own.type) else _wrapped(own)
-            for own in (frame if isinstance(frame, pa.Table) else pa.table(frame)).columns
-        ]
+        for column in (frame if isinstance(frame, pa.Table) else pa.table(frame)).columns:
+            if pa.types.is_floating(kind := column.type) or pa.types.is_integer(kind):
+                yield column.to_numpy()
+            elif pa.types.is_dictionary(kind) or pa.types.is_string(kind) or pa.types.is_large_string(kind):
+                yield self.labelled(column)
+            else:
+                yield nw.from_native(column, series_only=True)
 
-    def labelled(self, series: nw.Series[Any]) -> Labelled:
-        coded = series.to_native().dictionary_encode().combine_chunks()
-        codes = coded.indices.cast("int64").fill_null(-1) if coded.null_count else coded.indices
+    def labelled(self, column: Any) -> Labelled:
+        coded = column.dictionary_encode().combine_chunks()
+        codes = coded.indices.cast("int64").fill_null(-1) if coded.indices.null_count else coded.indices
         return Labelled(codes.to_numpy(), coded.dictionary.to_pylist())
 
 

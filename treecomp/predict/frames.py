@@ -9,7 +9,7 @@ import numpy as np
 from treecomp.errors import InputError
 from treecomp.ir import Array, Categories, Coding, Forest
 from treecomp.predict.columns import Coded, Labelled, categories_for, encode, match_names, numbers_of
-from treecomp.predict.frame_libraries import Library, Pandas, library_of
+from treecomp.predict.frame_libraries import Column, Library, Pandas, library_of
 from treecomp.predict.tables import ArrayTable, ColumnTable, Table
 
 _LABEL_TYPES = (nw.String, nw.Categorical, nw.Enum, nw.Binary)
@@ -33,16 +33,12 @@ def _table(library: Library, frame: Any, forest: Forest, names: Sequence[Any]) -
     rules = forest.rules
     if isinstance(library, Pandas) and not forest.columns.categories and (rows := library.as_floats(frame)) is not None:
         return ArrayTable(rows)
-    columns = library.columns(frame)
-    types = {j: own.dtype for j, own in enumerate(columns) if not isinstance(own, np.ndarray)}
-    categories = categories_for(forest.columns, [j for j, type in types.items() if isinstance(type, _LABEL_TYPES)])
-    for j in sorted(types.keys() | categories.keys()):
-        own, where = categories.get(j), f"column {names[j]!r}"
-        if j in types:
-            columns[j] = _column(library, columns[j], types[j], own, where)
-        elif own and own.coding in (Coding.LABELS, Coding.HASHES):
-            columns[j] = encode(Labelled.of(columns[j]), own, where)
-
+    given = list(library.columns(frame))
+    categories = categories_for(forest.columns, [j for j, own in enumerate(given) if _holds_labels(own)])
+    columns = [
+        own if type(own) is np.ndarray and j not in categories else _read(library, own, categories.get(j), names[j])
+        for j, own in enumerate(given)
+    ]
     held = {own.dtype for own in columns if not isinstance(own, Coded)}
     fits_float32 = rules.precision is np.float32 or np.result_type(np.float32, *held) == np.float32
     if fits_float32 and not any(own.coding is Coding.VALUES for own in categories.values()):
@@ -51,23 +47,29 @@ def _table(library: Library, frame: Any, forest: Forest, names: Sequence[Any]) -
     return ColumnTable(columns, np.float64 if has_floats else rules.integer_frames_as, len(frame))
 
 
-def _column(
-    library: Library, series: nw.Series[Any], type: Any, categories: Categories | None, where: str
-) -> Array | Coded:
-    coding = categories.coding if categories else None
-    if isinstance(library, Pandas):
-        if coding is Coding.OWN_CODES and isinstance(type, nw.Categorical | nw.Enum):
-            own = library.labelled(series)
-            return Coded(own.codes, np.append(np.arange(len(own.labels)), np.nan))
-        if categories and None in categories.codes:  # here None is a label, and only NaN is missing
-            return encode(Labelled.of(series.to_native().to_numpy(object)), categories, where)
+def _holds_labels(column: Column) -> bool:
+    return isinstance(column, Labelled) or (
+        not isinstance(column, np.ndarray) and isinstance(column.dtype, _LABEL_TYPES)
+    )
+
+
+def _read(library: Library, column: Column, categories: Categories | None, name: object) -> Array | Coded:
+    where = f"column {name!r}"
+    takes_labels = categories is not None and categories.coding in (Coding.LABELS, Coding.HASHES)
+    if isinstance(column, Labelled):
+        return encode(column, categories, where)
+    if isinstance(column, np.ndarray):
+        return encode(Labelled.of(column), categories, where) if takes_labels else column
+    type = column.dtype
     if type.is_temporal() or type.is_nested():
         raise InputError(f"{where} has the type {type}; turn it into numbers, as for training")
-    if coding in (Coding.LABELS, Coding.HASHES) or isinstance(type, _LABEL_TYPES):
-        return encode(library.labelled(series), categories, where)
-    if isinstance(type, nw.Decimal | nw.Int128) or (type == nw.Boolean and series.null_count()):
-        series = series.cast(nw.Float64)  # NumPy would get Python objects
-    values: Array = series.to_numpy()
+    if isinstance(library, Pandas) and categories and None in categories.codes:  # None is a label, and NaN is missing
+        return encode(Labelled.of(column.to_native().to_numpy(object)), categories, where)
+    if takes_labels or _holds_labels(column):
+        return encode(library.labelled(column.to_native()), categories, where)
+    if isinstance(type, nw.Decimal | nw.Int128) or (type == nw.Boolean and column.null_count()):
+        column = column.cast(nw.Float64)  # NumPy would get Python objects
+    values: Array = column.to_numpy()
     if values.dtype.kind not in "fiubO":
         raise InputError(f"{where} has the type {values.dtype}; turn it into real numbers")
     return numbers_of(values, where) if values.dtype.kind == "O" else values

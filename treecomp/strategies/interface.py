@@ -7,7 +7,7 @@ from treecomp.kernel.builder import CACHE_LINE, Builder
 from treecomp.kernel.cityhash import define_hash
 from treecomp.kernel.program import Function, Kernel
 from treecomp.kernel.target import SCALAR, Target
-from treecomp.kernel.types import BUFFER, F32, I32, INDEX, SIZE, Pointer, Type, number_of
+from treecomp.kernel.types import BUFFER, F32, I32, INDEX, SIZE, U64, Pointer, Type, number_of
 from treecomp.kernel.values import Constant, HasVectors, Null, Value
 from treecomp.passes import simplify
 from treecomp.strategies import outputs
@@ -75,7 +75,7 @@ class _Interface:
         sums = k.array("sums", self._margin, outputs.room_for(forest)) if has_median else out
         if keyed:
             columns, one = k.array("columns", keyed.precision, keyed.count), Constant(INDEX, 1)
-            keyed.write(Rows(row, one, one, one), hashes, columns, 1)
+            keyed.write(Rows(row, one, one, one), hashes, columns, k.array("lines", U64, keyed.n_lines), alone=True)
             row = columns
         for output in k.loop("output", self._reader.core.n_outputs):
             k.store(sums + output, self._batch.base[output])

@@ -8,7 +8,7 @@ import numpy as np
 
 from treecomp.ir import Forest
 from treecomp.kernel.builder import Builder
-from treecomp.kernel.types import I32, I64, INDEX, Number, Pointer, Type
+from treecomp.kernel.types import I32, I64, INDEX, U64, Number, Pointer, Type
 from treecomp.kernel.values import Constant, Value, coerce, smaller
 from treecomp.strategies.blocks import BLOCK_ROWS, STRIDE, Rows
 from treecomp.strategies.core import core_of, staged_columns
@@ -42,7 +42,9 @@ class DenseReader:
         self._k, self._n_hashed = k, len(forest.columns.hashed)
         self.core = core_of(forest, staged=bool(forest.keyed))
         self.keyed = KeyedColumns(k, forest) if forest.keyed else None
-        self._columns = k.reserve(self.keyed.precision, self.keyed.count * STRIDE) if self.keyed else None
+        if self.keyed:
+            self._columns = k.reserve(self.keyed.precision, self.keyed.count * STRIDE)
+            self._lines = k.reserve(U64, self.keyed.n_lines * STRIDE)
 
     def parameters(self, row_type: Number) -> dict[str, Type]:
         return {"rows": Pointer(row_type), "row_stride": INDEX, "column_stride": INDEX, "hashes": HASHES}
@@ -51,9 +53,9 @@ class DenseReader:
         k, row_stride = self._k, source["row_stride"]
         for done, count in _each_block(k, n_rows):
             rows = Rows(k.let("block", source["rows"] + done * row_stride), count, row_stride, source["column_stride"])
-            if self.keyed and self._columns:
+            if self.keyed:
                 columns = k.let("columns", self._columns.within(scratch))
-                self.keyed.write(rows, source["hashes"] + done * self._n_hashed, columns, STRIDE)
+                self.keyed.write(rows, source["hashes"] + done * self._n_hashed, columns, self._lines.within(scratch))
                 rows = _staged(columns, count)
             yield done, rows
 
