@@ -1,6 +1,6 @@
 """Times treecomp beside its peers, and prints the tables of docs/performance.md.
 
-python -m benchmarks.run [WORKLOAD ...]
+python -m benchmarks.run [SECTION or WORKLOAD ...]
 """
 
 import compileall
@@ -13,6 +13,7 @@ from pathlib import Path
 import numpy as np
 
 import treecomp
+from benchmarks import training
 from benchmarks.inputs import numeric_inputs, table_inputs
 from benchmarks.peers import PEERS, UnableError, library
 from benchmarks.timing import best_seconds, ours
@@ -29,9 +30,9 @@ model.predict(numpy.zeros((int(sys.argv[4]), model.forest.columns.count), "float
 
 def print_table(title, rows):
     """Print each row, a dict of cells, as soon as it is measured."""
-    print(f"\n## {title}\n")
     for number, row in enumerate(rows):
         if not number:
+            print(f"\n## {title}\n")
             print("| " + " | ".join(row) + " |\n|---" + "|--:" * (len(row) - 1) + "|")
         print("| " + " | ".join(row.values()) + " |", flush=True)
 
@@ -93,12 +94,9 @@ def start_up(workload):
     return cells
 
 
-def main(names):
-    chosen = [WORKLOADS[name] for name in names or WORKLOADS]
+def prediction(chosen):
     plain = [workload for workload in chosen if workload not in TABLES]
     headline = [workload for workload in chosen if workload in HEADLINE]
-    compileall.compile_dir(Path(treecomp.__file__).parent, quiet=1)  # as an installation would
-    print(f"Vector instructions: {host_target().name}")
     print_table(f"Nanoseconds a row, in batches of {BATCH:,} on one thread", map(against_peers, plain))
     print_table("Other calls", map(other_calls, headline))
     print_table("Seconds from starting Python to the first batch", map(start_up, headline))
@@ -106,6 +104,25 @@ def main(names):
     print_table("Labelled frames and sparse rows: microseconds a call, and the lead over the library", tables)
     if HEADLINE[0] in chosen:
         print_table(f"{HEADLINE[0].name} by kind of input: microseconds a call", numeric_inputs(HEADLINE[0]))
+
+
+def classic_training():
+    print_table("Training trees, forests and AdaBoost", training.against_peers(training.CLASSIC_RUNS))
+    print_table("Seconds to import treecomp.train and fit", training.first_fits(["RandomForestClassifier"]))
+
+
+SECTIONS = {"prediction": lambda: prediction(list(WORKLOADS.values())), "trees": classic_training}
+
+
+def main(names):
+    if unknown := set(names) - WORKLOADS.keys() - SECTIONS.keys():
+        sys.exit(f"there is no {unknown.pop()}; choose from {', '.join([*SECTIONS, *WORKLOADS])}")
+    compileall.compile_dir(Path(treecomp.__file__).parent, quiet=1)  # as an installation would
+    print(f"Vector instructions: {host_target().name}")
+    prediction([WORKLOADS[name] for name in names if name in WORKLOADS])
+    for name in names or SECTIONS:
+        if name in SECTIONS:
+            SECTIONS[name]()
 
 
 if __name__ == "__main__":

@@ -107,12 +107,12 @@ class Workload:
             rows = DATA[self.data]()[0][FIRST_HELD_OUT_ROW:]
             return np.ascontiguousarray(rows) if isinstance(rows, np.ndarray) else rows
 
-        return _kept(f"{self.data}.pickle", held_out)
+        return kept(f"{self.data}.pickle", held_out)
 
     def source(self):
         """A model file, or for scikit-learn, which has none, the estimator."""
         if self.library == "sklearn":
-            return _kept(f"{self.name}.pickle", self._train)
+            return kept(f"{self.name}.pickle", self._train)
         path = FOLDER / (self.name + _SUFFIXES[self.library])
         if not path.exists():
             FOLDER.mkdir(parents=True, exist_ok=True)
@@ -143,7 +143,7 @@ class Workload:
         return estimator.set_params(**{rounds: self.rounds}).fit(rows, target)
 
 
-def _kept(name, make):
+def kept(name, make):
     path = FOLDER / name
     if not path.exists():
         FOLDER.mkdir(parents=True, exist_ok=True)

@@ -4,6 +4,7 @@ model = treecomp.compile("model.json")
 model.predict(X)
 """
 
+from treecomp.drawing import draw, to_dot, to_svg, to_text, to_tikz
 from treecomp.errors import BuildError, InputError, ModelError, TreecompError
 from treecomp.exporters import export
 from treecomp.importers import load
@@ -18,6 +19,11 @@ __all__ = [
     "ModelError",
     "TreecompError",
     "compile",
+    "draw",
     "export",
     "load",
+    "to_dot",
+    "to_svg",
+    "to_text",
+    "to_tikz",
 ]

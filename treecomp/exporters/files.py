@@ -2,12 +2,11 @@
 
 import os
 import re
-import uuid
-from contextlib import suppress
 from pathlib import Path
 
+from treecomp.atomic import replacing
 from treecomp.backends.host import host_target
-from treecomp.errors import BuildError, InputError
+from treecomp.errors import InputError
 from treecomp.importers import CategoryLabels, Source, load
 from treecomp.ir import Forest
 from treecomp.kernel.program import Kernel
@@ -38,7 +37,8 @@ def export(
         raise InputError(f"the name {name!r} must be a letter, then letters, digits or _, and not treecomp itself")
     forest = load(source, missing=missing, categories=categories)
     kernel = lower_interface(forest, strategy, host_target())
-    _write(path, _render(path.suffix, kernel, forest, name, strategy))
+    with replacing(path) as draft:
+        draft.write_text(_render(path.suffix, kernel, forest, name, strategy), "ascii")
 
 
 def _render(suffix: str, kernel: Kernel, forest: Forest, name: str, strategy: StrategyName) -> str:
@@ -51,17 +51,3 @@ def _render(suffix: str, kernel: Kernel, forest: Forest, name: str, strategy: St
     if suffix == ".c":
         return print_c(kernel, template, f"{name}_", **facts)
     return render(template, kernel=kernel, module=print_llvm(kernel, f"{name}_"), **facts)
-
-
-def _write(path: Path, text: str) -> None:
-    """Write beside the file and then rename, so that no one ever sees half of it."""
-    destination = path.resolve()
-    draft = destination.with_name(f".treecomp-{uuid.uuid4().hex}")
-    try:
-        draft.write_text(text, "ascii")
-        draft.replace(destination)
-    except OSError as error:
-        raise BuildError(f"{path}: the file cannot be written: {error.strerror}") from None
-    finally:
-        with suppress(OSError):
-            draft.unlink()

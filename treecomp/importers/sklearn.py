@@ -16,7 +16,7 @@ from sklearn.base import is_classifier
 
 from treecomp.errors import ModelError
 from treecomp.importers.sklearn_trees import TreeGatherer
-from treecomp.ir import Accepts, Aggregation, Array, Columns, Decision, Forest, InputRules, Output, Transform
+from treecomp.ir import Accepts, Aggregation, Array, Columns, Decision, Forest, InputRules, Output, Transform, votes
 
 _OLDEST = (1, 6)
 _DECISION_TREES = (tree.DecisionTreeClassifier, tree.DecisionTreeRegressor)
@@ -153,20 +153,13 @@ def _histogram_boosting(model: Any, gatherer: TreeGatherer, columns: Array) -> _
 
 
 def _ada_boost_votes(model: Any, gatherer: TreeGatherer, columns: Array) -> _Sum:
-    """A tree gives its weight to its class, and takes as much from the others. Of two classes, one is enough."""
     n_classes = len(model.classes_)
     if n_classes < 2:
         raise ModelError("it has only one class; train on two or more")
     for member, weight in zip(_members(model), model.estimator_weights_, strict=False):
         chosen = member.classes_[member.tree_.value[:, 0].argmax(axis=1)]
-        votes = np.where(chosen[:, None] == model.classes_, weight, -1 / (n_classes - 1) * weight)
-        gatherer.add(member, votes[:, 1:] if n_classes == 2 else votes, columns)
-    total = float(model.estimator_weights_.sum())
-    if n_classes == 2:
-        output = Output(Transform.SIGMOID, decision=Decision.MARGIN_ABOVE, threshold=0.0, classes=model.classes_)
-        return _Sum(np.zeros(1), output, Aggregation(divisor=total, scale=2.0))
-    output = Output(Transform.SOFTMAX, n_classes - 1, decision=Decision.LARGEST_MARGIN, classes=model.classes_)
-    return _Sum(np.zeros(n_classes), output, Aggregation(divisor=total))
+        gatherer.add(member, votes.leaves(np.searchsorted(model.classes_, chosen), weight, n_classes), columns)
+    return _Sum(*votes.count(model.classes_, float(model.estimator_weights_.sum())))
 
 
 def _ada_boost_median(model: Any, gatherer: TreeGatherer, columns: Array) -> _Sum:

@@ -123,7 +123,7 @@ class TreeGatherer:
         left, right = (fields.pop(side) + np.repeat(roots, sizes) for side in ("left", "right"))
         columns, fields["feature"][is_split] = np.unique(fields["feature"][is_split], return_inverse=True)
         codes, lengths = (np.concatenate(part) for part in zip(*self._codes, strict=True))
-        nodes = Nodes(**fields, codes=Ragged(codes, starts_of(lengths)), linear=None)
+        nodes = Nodes(**fields, codes=Ragged(codes, starts_of(lengths)), linear=None, continues=None)
         return Features.plain(columns), Trees.linked(nodes, roots, left, right, np.array(self._outputs))
 
 

@@ -16,12 +16,12 @@ import numpy as np
 from treecomp.errors import ModelError
 from treecomp.importers import catboost, catboost_cbm, catboost_json, lightgbm, lightgbm_files, ubjson, xgboost
 from treecomp.importers.options import CategoryLabels, with_categories, with_missing
-from treecomp.ir import Forest
+from treecomp.ir import Forest, file
 from treecomp.ir.limits import Limit
 
 Source = object  # a path, a file's bytes, a parsed JSON model, a live model or a Forest
 
-_READABLE = "XGBoost JSON or UBJSON, LightGBM text or JSON, or CatBoost .cbm or JSON"
+_READABLE = "XGBoost JSON or UBJSON, LightGBM text or JSON, CatBoost .cbm or JSON, or .treecomp"
 _LIBRARIES = ("xgboost", "lightgbm", "catboost", "sklearn")
 _PICKLE = rb"\x80|c[\w.]+\n[\w.]+\n|\([dl]p0"
 _OTHER_FORMATS = {
@@ -91,6 +91,10 @@ def _from_object(source: Any) -> Forest:
         if not hasattr(source, "best_estimator_"):
             raise ModelError("the search is not fitted, or has refit=False; fit it with refit on")
         return load(source.best_estimator_)
+    if hasattr(type(source), "forest_"):  # one of treecomp's own estimators
+        if not hasattr(source, "forest_"):
+            raise ModelError("the model is not fitted; call its fit first")
+        return load(source.forest_)
     for kind in type(source).__mro__:
         if (library := kind.__module__.partition(".")[0]) in _LIBRARIES:
             # Imported on demand, since the importer for scikit-learn loads scikit-learn.
@@ -100,6 +104,8 @@ def _from_object(source: Any) -> Forest:
 
 
 def _from_bytes(content: bytes) -> Forest:
+    if content.startswith(file.MAGIC):
+        return file.from_bytes(content)
     if content[:2] in ubjson.OPENINGS:
         return _from_document(ubjson.parse(content))
     if content.startswith(catboost_cbm.MAGIC):

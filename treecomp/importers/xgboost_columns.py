@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from treecomp.importers.fields import integers
-from treecomp.ir import Categories, Coding, Columns
+from treecomp.ir import Categories, Coding, Columns, Unlisted
 from treecomp.ir.arrays import require
 
 # Integer labels are written in a signed type of their width. These are the codes of the unsigned ones.
@@ -29,10 +29,10 @@ def _labels(stored: dict[str, Any], version: tuple[int, ...]) -> Categories:
     values = integers(stored["values"], "cats")
     if "type" in stored:
         labels = values.astype(_UNSIGNED_TYPES.get(stored["type"], np.int64)).tolist()
-        return Categories(Coding.LABELS, tuple(labels), refuses_unknown=True)
+        return Categories(Coding.LABELS, tuple(labels), Unlisted.REFUSED)
     text, offsets = values.astype(np.uint8).tobytes(), integers(stored["offsets"], "cats")
     if version < (3, 4) and not text.isascii():  # these releases counted characters as bytes, and lost the rest
         return Categories(Coding.CODES)
     require(np.all(np.diff(offsets) >= 0) and offsets[0] == 0 and offsets[-1] == len(text), "a label is out of range")
     labels = [text[start:stop].decode() for start, stop in pairwise(offsets.tolist())]
-    return Categories(Coding.LABELS, tuple(labels), refuses_unknown=True)
+    return Categories(Coding.LABELS, tuple(labels), Unlisted.REFUSED)

@@ -2,7 +2,7 @@
 
 from treecomp.ir.arrays import Array, Ragged
 from treecomp.ir.forest import Forest
-from treecomp.ir.inputs import Accepts, Categories, Coding, Columns, Features, InputRules
+from treecomp.ir.inputs import Accepts, Categories, Coding, Columns, Features, InputRules, Unlisted
 from treecomp.ir.keyed import KeyedTable, KeyPart, PartKind
 from treecomp.ir.output import Aggregation, Decision, Output, Transform
 from treecomp.ir.trees import LEAF, LinearLeaves, Nodes, Trees
@@ -28,4 +28,5 @@ __all__ = [
     "Ragged",
     "Transform",
     "Trees",
+    "Unlisted",
 ]

@@ -1,9 +1,12 @@
 """`Forest`: a whole model, from a user's row to the answer, with no trace of the library that trained it."""
 
+import os
 from dataclasses import dataclass, field
+from typing import Any
 
 import numpy as np
 
+from treecomp.atomic import replacing
 from treecomp.ir.arrays import Array, freeze, require
 from treecomp.ir.inputs import Columns, Features, InputRules
 from treecomp.ir.keyed import KeyedTable
@@ -73,6 +76,18 @@ class Forest:
     @property
     def n_outputs(self) -> int:
         return len(self.base)
+
+    def save(self, path: str | os.PathLike[str]) -> None:
+        """Write a `.treecomp` file, which is a source like any other. If this fails, a file at `path` is kept."""
+        from treecomp.ir.file import to_bytes  # which needs this class
+
+        with replacing(path) as draft:
+            draft.write_bytes(to_bytes(self))
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        from treecomp.ir.file import from_pickle, to_pickle
+
+        return from_pickle, to_pickle(self)
 
     def __repr__(self) -> str:
         return f"<Forest: {self.description}; {self.summary}>"

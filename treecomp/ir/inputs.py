@@ -26,11 +26,19 @@ class Coding(Enum):
     HASHES = auto()  # a label is the low 32 bits of the CityHash64 of its text, apart from the row's other values
 
 
+class Unlisted(Enum):
+    """What a label that is not among a column's stands for."""
+
+    MISSING = auto()
+    REFUSED = auto()
+    NEXT_CODE = auto()  # the one after the last label's; and a label of a type that cannot be listed goes by its text
+
+
 @dataclass(frozen=True)
 class Categories:
     coding: Coding
     labels: tuple[Label, ...] = ()
-    refuses_unknown: bool = False  # otherwise a label that is not listed is missing
+    unlisted: Unlisted = Unlisted.MISSING
 
     def __post_init__(self) -> None:
         require(all(isinstance(label, Label) for label in self.labels), "a category label is neither text nor a number")

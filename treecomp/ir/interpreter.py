@@ -13,7 +13,7 @@ from treecomp.ir.trees import Nodes
 def margins(forest: Forest, rows: Array, hashes: Array | None = None) -> Array:
     """The (rows, outputs) margins of float32 or float64 rows. `hashes` has a column for each hashed one."""
     trees, aggregation = forest.trees, forest.aggregation
-    x = _features(forest, np.hstack([rows, *(_keyed(forest, table, rows, hashes) for table in forest.keyed)]))
+    x = _features(forest, np.hstack([rows, *(keyed_values(forest, table, rows, hashes) for table in forest.keyed)]))
     leaves = (_tree(forest, root, x) for root in range(len(trees)))
     if aggregation.median_weights is not None:
         total = _weighted_median(np.hstack(list(leaves)), aggregation.median_weights)
@@ -45,7 +45,9 @@ def _weighted_median(leaves: Array, weights: Array) -> Array:
     return np.take_along_axis(np.sort(leaves, axis=1), middle, axis=1)
 
 
-def _keyed(forest: Forest, table: KeyedTable, rows: Array, hashes: Array | None) -> Array:
+def keyed_values(forest: Forest, table: KeyedTable, rows: Array, hashes: Array | None) -> Array:
+    """The columns that a keyed table derives from the rows."""
+
     def value(part: KeyPart) -> Array:
         if part.kind.reads_hash:
             assert hashes is not None

@@ -20,7 +20,7 @@ class PartKind(Enum):
     HASH_EQUALS = auto()  # 1 if a hashed column is `operand`, else 0
     ABOVE = auto()  # 1 if a column, in the forest's precision, is above `operand`; a NaN is not
     NOT_UP_TO = auto()  # the same, but a NaN is
-    VALUE = auto()  # a column's bits as a float64, with -0.0 as 0.0
+    VALUE = auto()  # a column's bits as a float64, with -0.0 as 0.0 and every NaN alike
 
     @property
     def reads_hash(self) -> bool:
@@ -52,9 +52,19 @@ class KeyedTable:
     @classmethod
     def of_codes(cls, part: KeyPart, labels: Array, unknown: float) -> "KeyedTable":
         """One column: each label's place in `labels`, which are hashes or numbers as `part` reads them."""
+        return cls.of_labels(part, labels, np.append(unknown, np.arange(len(labels)))[:, None])
+
+    @classmethod
+    def of_labels(cls, part: KeyPart, labels: Array, values: Array) -> "KeyedTable":
+        """`values` has a row for any other label, and then one for each of `labels`."""
         keys = key_of([labels.astype(np.int64) if part.kind is PartKind.HASH else value_bits(labels)], len(labels))
         order = np.argsort(keys)
-        return cls((part,), keys[order], np.append(unknown, order)[:, None])
+        return cls((part,), keys[order], values[np.append(0, order + 1)])
+
+    @property
+    def labels(self) -> Array:
+        """For a table whose one part is a VALUE: the number that gives each key."""
+        return (self.keys * np.uint64(pow(MULTIPLIER, -2, 2**64))).view(np.float64)
 
     @property
     def width(self) -> int:
@@ -62,7 +72,7 @@ class KeyedTable:
 
 
 def value_bits(values: Array) -> Array:
-    return (values.astype(np.float64) + 0.0).view(np.uint64)
+    return np.where(np.isnan(values), np.nan, values.astype(np.float64) + 0.0).view(np.uint64)
 
 
 def key_of(parts: Iterable[Array], count: int) -> Array:

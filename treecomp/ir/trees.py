@@ -60,11 +60,16 @@ class Nodes:
     cover: Array  # the weight of the training rows that reached the node
     gain: Array
     linear: LinearLeaves | None = None
+    # For drawings: the splits that only go on with their parent's, so that together they are one with many branches.
+    continues: Array | None = None
 
     def __post_init__(self) -> None:
         freeze(self, feature=np.int64, threshold=np.float64, by_category=bool, missing_right=bool)
         freeze(self, value=None, cover=np.float64, gain=np.float64)
         flat = self.feature, self.threshold, self.by_category, self.missing_right, self.cover, self.gain
+        if self.continues is not None:
+            freeze(self, continues=bool)
+            require(self.continues.shape == self.feature.shape, "node arrays differ in length")
         lengths = {len(self.codes), len(self.value), len(self.linear.intercept if self.linear else self.feature)}
         shapes = {array.shape for array in flat} | {(length,) for length in lengths}
         require(len(shapes) == 1 and self.value.ndim == 2, "node arrays differ in length")
@@ -84,6 +89,7 @@ class Nodes:
             cover=self.cover[indices],
             gain=self.gain[indices],
             linear=self.linear.take(indices) if self.linear else None,
+            continues=None if self.continues is None else self.continues[indices],
         )
 
 

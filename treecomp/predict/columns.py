@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from treecomp.errors import InputError
-from treecomp.ir import Array, Categories, Coding, Columns
+from treecomp.ir import Array, Categories, Coding, Columns, Unlisted
 
 _NUMBERS = (Real, Decimal, np.bool_)
 _TEXT_HINT = "; if the column is categorical, give its labels with categories="
@@ -86,9 +86,17 @@ def categories_for(columns: Columns, holding_labels: list[int]) -> dict[int, Cat
 
 
 def is_null(value: object) -> bool:
-    return (
-        value is None or (isinstance(value, float | np.floating) and value != value) or type(value).__name__ == "NAType"
-    )
+    is_nan = isinstance(value, float | np.floating) and value != value
+    return value is None or is_nan or type(value).__name__ in ("NAType", "NaTType")
+
+
+def plain_label(label: Any) -> Any:
+    """A label as a model can store it: a null, a Python number, or else text, as for the intervals of `pandas.cut`."""
+    if is_null(label):
+        return None
+    if isinstance(label, _NUMBERS):
+        return label.item() if isinstance(label, np.generic) else label if isinstance(label, int) else float(label)
+    return str(label)
 
 
 def numbers_of(values: Array, where: str, dtype: type[np.floating[Any]] = np.float64) -> Array:
@@ -131,14 +139,18 @@ def encode(column: Labelled, categories: Categories | None, where: str) -> Coded
 
 def _codes(labels: list[Any], categories: Categories) -> tuple[Array, dict[int, str]]:
     known, faults = categories.codes, {}
+    if categories.unlisted is Unlisted.NEXT_CODE:
+        labels = list(map(plain_label, labels))
     codes = np.array([known.get(label, np.nan) for label in labels], np.float64)
     for place in np.flatnonzero(np.isnan(codes)).tolist():
         if is_null(label := labels[place]):
             continue
         if not isinstance(label, str if categories.is_text else _NUMBERS):
             faults[place] = f"but the model's labels for it are {'text' if categories.is_text else 'numbers'}"
-        elif categories.refuses_unknown:
+        elif categories.unlisted is Unlisted.REFUSED:
             faults[place] = "a label that the model never saw and has no answer for; replace it by a null"
+        elif categories.unlisted is Unlisted.NEXT_CODE:
+            codes[place] = len(known)
     return codes, faults
 
 

@@ -34,7 +34,7 @@ def _table(library: Library, frame: Any, forest: Forest, names: Sequence[Any]) -
     if isinstance(library, Pandas) and not forest.columns.categories and (rows := library.as_floats(frame)) is not None:
         return ArrayTable(rows)
     given = list(library.columns(frame))
-    categories = categories_for(forest.columns, [j for j, own in enumerate(given) if _holds_labels(own)])
+    categories = categories_for(forest.columns, [j for j, own in enumerate(given) if holds_labels(own)])
     columns = [
         own if type(own) is np.ndarray and j not in categories else _read(library, own, categories.get(j), names[j])
         for j, own in enumerate(given)
@@ -47,7 +47,7 @@ def _table(library: Library, frame: Any, forest: Forest, names: Sequence[Any]) -
     return ColumnTable(columns, np.float64 if has_floats else rules.integer_frames_as, len(frame))
 
 
-def _holds_labels(column: Column) -> bool:
+def holds_labels(column: Column) -> bool:
     return isinstance(column, Labelled) or (
         not isinstance(column, np.ndarray) and isinstance(column.dtype, _LABEL_TYPES)
     )
@@ -65,7 +65,7 @@ def _read(library: Library, column: Column, categories: Categories | None, name:
         raise InputError(f"{where} has the type {type}; turn it into numbers, as for training")
     if isinstance(library, Pandas) and categories and None in categories.codes:  # None is a label, and NaN is missing
         return encode(Labelled.of(column.to_native().to_numpy(object)), categories, where)
-    if takes_labels or _holds_labels(column):
+    if takes_labels or holds_labels(column):
         return encode(library.labelled(column.to_native()), categories, where)
     if isinstance(type, nw.Decimal | nw.Int128) or (type == nw.Boolean and column.null_count()):
         column = column.cast(nw.Float64)  # NumPy would get Python objects

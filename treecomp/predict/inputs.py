@@ -1,5 +1,6 @@
 """Tells what a user passed for rows, checks its shape, and makes tables of it."""
 
+import sys
 from collections.abc import Iterable, Mapping
 from typing import Any
 
@@ -16,7 +17,9 @@ SLAB_VALUES = 2**21
 Tables = tuple[int, Iterable[Table]]  # the count of rows, and the tables that hold them in turn
 
 
-def as_tables(X: Any, forest: Forest) -> Tables:
+def as_tables(X: Any, forest: Forest, *, whole: bool = False) -> Tables:
+    """With `whole`, all rows come in one table."""
+    slab_values = sys.maxsize if whole else SLAB_VALUES
     if type(X) is not np.ndarray:
         if hasattr(X, "tocsr"):
             _check_shape(X, forest)
@@ -24,13 +27,13 @@ def as_tables(X: Any, forest: Forest) -> Tables:
         if hasattr(type(X), "columns"):
             from treecomp.predict.frames import frame_tables  # only data frames load narwhals
 
-            if tables := frame_tables(X, forest, SLAB_VALUES):
+            if tables := frame_tables(X, forest, slab_values):
                 return tables
-        X = _to_array(X, forest.columns.count)
+        X = to_array(X, forest.columns.count)
     _check_shape(X, forest)
     if X.dtype.kind in "fiub" and not forest.columns.hashed:
         return len(X), [ArrayTable(X)]
-    step = max(1, SLAB_VALUES // forest.columns.count)
+    step = max(1, slab_values // forest.columns.count)
     return len(X), (_by_column(X[start : start + step], forest, False) for start in range(0, len(X), step))
 
 
@@ -60,7 +63,7 @@ def _check_shape(X: Any, forest: Forest) -> None:
         raise InputError(f"the rows hold {X.dtype}, not real numbers")
 
 
-def _to_array(X: Any, n_columns: int) -> Array:
+def to_array(X: Any, n_columns: int) -> Array:
     if not isinstance(X, list | tuple):
         if np.ma.is_masked(X):
             raise InputError("the rows have masked values; mark them as missing with X.filled(numpy.nan)")
@@ -68,14 +71,14 @@ def _to_array(X: Any, n_columns: int) -> Array:
     try:
         array = np.array(X) if X else np.empty((0, n_columns))
     except ValueError as error:
-        raise InputError(f"the rows differ in length; each must have {n_columns} values") from error
+        raise InputError(f"the rows differ in length; each must have {n_columns or 'as many'} values") from error
     return np.array(X, object) if array.dtype.kind in "SU" else array  # NumPy would turn the numbers into text too
 
 
 def _by_column(rows: Array, forest: Forest, numbers_are_labels: bool) -> ColumnTable:
     """An array that holds labels or Python objects."""
     columns, sources = forest.columns, list(rows.T)
-    with_text = [j for j, values in enumerate(sources) if _has_text(values)]
+    with_text = [j for j, values in enumerate(sources) if has_text(values)]
     categories, read = categories_for(columns, with_text), list[Array | Coded]()
     for j, values in enumerate(sources):
         own, where = categories.get(j), title(columns, j)
@@ -88,7 +91,7 @@ def _by_column(rows: Array, forest: Forest, numbers_are_labels: bool) -> ColumnT
     return ColumnTable(read, np.float64 if as_a_frame else forest.rules.other_types_as, len(rows))
 
 
-def _has_text(values: Array) -> bool:
+def has_text(values: Array) -> bool:
     if values.dtype.kind != "O":
         return values.dtype.kind in "SUT"
     return any(issubclass(kind, str | bytes) for kind in set(map(type, values.tolist())))

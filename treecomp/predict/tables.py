@@ -40,6 +40,10 @@ class ColumnTable:
         return self.n_rows
 
     def piece(self, start: int, stop: int, forest: Forest) -> Piece:
+        return _dense_piece(*self.arrays(start, stop, forest), forest)
+
+    def arrays(self, start: int, stop: int, forest: Forest) -> tuple[Array, Array]:
+        """The rows' values, and their hashes."""
         count, hashed = min(stop, self.n_rows) - start, forest.columns.hashed
         rows, hashes = np.empty((len(self.columns), count), self.dtype), np.empty((count, len(hashed)), np.int32)
         places = list(rows)
@@ -48,7 +52,7 @@ class ColumnTable:
         with np.errstate(over="ignore"):
             for place, source in zip(places, self.columns, strict=True):
                 place[:] = source[start:stop]
-        return _dense_piece(rows.T, hashes, forest)
+        return rows.T, hashes
 
 
 @dataclass(slots=True)

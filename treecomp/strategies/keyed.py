@@ -11,11 +11,11 @@ import numpy as np
 
 from treecomp.ir import Forest, KeyPart, PartKind, Ragged
 from treecomp.ir.arrays import starts_of
-from treecomp.ir.keyed import MULTIPLIER
+from treecomp.ir.keyed import MULTIPLIER, value_bits
 from treecomp.kernel.builder import Builder
 from treecomp.kernel.program import Function
 from treecomp.kernel.types import F64, I32, I64, INDEX, U64, Number, Pointer, Type, number_of
-from treecomp.kernel.values import Constant, Value, coerce, select
+from treecomp.kernel.values import Constant, Value, coerce, is_nan, select
 from treecomp.strategies.blocks import STRIDE, Rows
 from treecomp.strategies.core import staged_columns
 from treecomp.strategies.key_search import KeySearch
@@ -23,6 +23,7 @@ from treecomp.strategies.key_search import KeySearch
 HASHES = Pointer(I32)  # row after row, each with one for every hashed column
 # Parts of these kinds read the same line.
 _LINE_KIND = {PartKind.HASH_EQUALS: PartKind.HASH, PartKind.NOT_UP_TO: PartKind.ABOVE}
+_NAN_BITS = int(value_bits(np.array([np.nan]))[0])
 
 
 class KeyedColumns:
@@ -102,7 +103,10 @@ class KeyedColumns:
         if kind is PartKind.HASH:
             return hashes[row * len(self._hashed) + self._hashed.index(column)].to(I64).to(U64)
         x = rows.first[row * rows.row_stride + rows.column_stride * column]
-        return (x.to(F64) + 0.0 if kind is PartKind.VALUE else x.to(self.precision).to(F64)).view(U64)
+        if kind is not PartKind.VALUE:
+            return x.to(self.precision).to(F64).view(U64)
+        x = self._k.let("x", x.to(F64) + 0.0)
+        return select(is_nan(x), _NAN_BITS, x.view(U64))
 
     def _add_part(self, part: Value, line: Value, keys: Value, n_rows: Value, vector: Number) -> None:
         k, floats = self._k, F64.times(vector.lanes)

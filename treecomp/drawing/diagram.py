@@ -1,0 +1,98 @@
+"""A tree as boxes of text, which every kind of drawing starts from.
+
+A split's box names its feature, and each branch says which values take it, so splits with two branches and with many
+read alike.
+"""
+
+from dataclasses import dataclass, field
+
+import numpy as np
+
+from treecomp.drawing.names import Names, number
+from treecomp.errors import InputError
+from treecomp.ir import Accepts, Array, Forest
+
+_MOST_LABELS = 8  # that a branch lists
+
+
+@dataclass
+class Box:
+    lines: list[str]
+    weight: str  # of the training rows that came here; empty if the model does not say
+    branch: str  # the values of the parent's feature that come here
+    depth: int
+    is_leaf: bool
+    children: list[int] = field(default_factory=list)
+
+
+def diagram(forest: Forest, tree: int, max_depth: int | None) -> list[Box]:
+    """The boxes, each before its children."""
+    if not isinstance(tree, int | np.integer) or not 0 <= tree < len(forest.trees):
+        raise InputError(f"there is no tree {tree!r}; the model has {len(forest.trees):,}, numbered from 0")
+    if max_depth is not None and not (isinstance(max_depth, int | np.integer) and max_depth >= 0):
+        raise InputError(f"max_depth must be a whole number from 0 up, or None, not {max_depth!r}")
+    trees, nodes, names = forest.trees, forest.trees.nodes, Names(forest)
+    boxes, pending = list[Box](), [(int(tree), "", -1)]
+    while pending:
+        node, branch, parent = pending.pop()
+        depth = boxes[parent].depth + 1 if boxes else 0
+        if not trees.is_split[node]:
+            lines = _leaf(forest, names, node, int(trees.first_output[tree]))
+        elif depth == max_depth:
+            lines = [f"... {trees.n_leaves[node]:,} leaves"]
+        else:
+            lines = [names.feature(nodes.feature[node], nodes.by_category[node])]
+            pending += [(child, label, len(boxes)) for child, label in reversed(_branches(forest, names, node))]
+        if boxes:
+            boxes[parent].children.append(len(boxes))
+        weight = f"weight {number(nodes.cover[node])}" if nodes.cover[node] > 0 else ""
+        boxes.append(Box(lines, weight, branch, depth, not trees.is_split[node]))
+    return boxes
+
+
+def _leaf(forest: Forest, names: Names, node: int, first_output: int) -> list[str]:
+    linear = forest.trees.nodes.linear
+    if not linear or not len(linear.features[node]):
+        return names.leaf(linear.intercept[node, None] if linear else forest.trees.nodes.value[node], first_output)
+    terms = zip(linear.features[node], linear.coefficients[node], strict=True)
+    return [
+        *names.leaf(linear.intercept[node, None], first_output),
+        *(f"{'-' if factor < 0 else '+'} {number(abs(factor))} * {names.feature(j, False)}" for j, factor in terms),
+    ]
+
+
+def _branches(forest: Forest, names: Names, node: int) -> list[tuple[int, str]]:
+    trees, nodes = forest.trees, forest.trees.nodes
+    left, right, feature = int(trees.left[node]), int(trees.left[node]) + 1, nodes.feature[node]
+    missing = right if nodes.missing_right[node] else left
+
+    def listed(codes: Array) -> str:
+        more = f" and {len(codes) - _MOST_LABELS:,} more" if len(codes) > _MOST_LABELS else ""
+        return ", ".join(names.category(feature, code) for code in codes[:_MOST_LABELS].tolist()) + more or "none"
+
+    if not nodes.by_category[node]:
+        threshold = nodes.threshold[node]
+        if threshold == np.inf and missing == right:
+            return [(left, "is present"), (right, "is missing")]
+        branches = [(left, f"<= {_threshold(threshold, forest)}"), (right, f"> {_threshold(threshold, forest)}")]
+    else:
+        branches, pending = [], [(right, nodes.codes[node])]
+        while pending:
+            child, codes = pending.pop()
+            if nodes.continues is None or not nodes.continues[child] or not trees.is_split[child]:
+                branches.append((child, f"is {listed(codes)}"))
+                continue
+            first, above = int(trees.left[child]), codes > nodes.threshold[child]
+            pending += [(first + 1, codes[above]), (first, codes[~above])]
+            missing = first + int(nodes.missing_right[child]) if missing == child else missing
+        branches.append((left, "is any other"))
+    takes_missing = forest.rules.accepts is not Accepts.FINITE
+    return [(child, label + " or missing" * (takes_missing and child == missing)) for child, label in branches]
+
+
+def _threshold(threshold: float, forest: Forest) -> str:
+    """Six digits, or as many more as it takes not to look like a whole number that it is not."""
+    text = number(threshold)
+    if np.isfinite(threshold) and float(text).is_integer() and float(text) != threshold:
+        return str(forest.rules.precision(threshold))
+    return text

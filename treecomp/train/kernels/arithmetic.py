@@ -1,0 +1,64 @@
+"""Bits, logarithms and random numbers, in forms that vectorise and give the same result on every machine."""
+
+import math
+from typing import Any
+
+import numpy as np
+from numba.cpython.unsafe.numbers import trailing_zeros as trailing_zeros
+
+from treecomp.ir import Array
+from treecomp.train.kernels.jit import inline, without_nan
+
+_FRACTION_BITS = 52
+_SQRT_HALF = int(np.float64(math.sqrt(0.5)).view(np.int64))
+_LOG2_SERIES = tuple(2 / math.log(2) / power for power in range(19, 0, -2))
+
+
+@inline
+def bits_of(x: float) -> Any:
+    return np.float64(x).view(np.int64)
+
+
+@inline
+def float_of(bits: int) -> Any:
+    return np.int64(bits).view(np.float64)
+
+
+@inline
+def x_log2_x(x: float) -> float:
+    """Zero at zero and below. The logarithm is that of a power of two, plus a series for the factor near 1."""
+    exponent = (bits_of(x) - _SQRT_HALF) >> _FRACTION_BITS
+    near_one = float_of(bits_of(x) - (exponent << _FRACTION_BITS))
+    ratio, series = (near_one - 1.0) / (near_one + 1.0), 0.0
+    for coefficient in _LOG2_SERIES:
+        series = series * (ratio * ratio) + coefficient
+    return x * (np.int32(exponent) + ratio * series) if x > 0 else 0.0
+
+
+@inline
+def midpoint(below: float, above: float) -> float:
+    """A threshold that separates two values, even neighbouring floats."""
+    middle = below / 2 + above / 2
+    return middle if below <= middle < above else below
+
+
+@without_nan
+def largest(values: Array, count: int) -> float:
+    top = -np.inf
+    for i in range(count):
+        top = values[i] if values[i] > top else top
+    return top
+
+
+@inline
+def scrambled(counter: int) -> Any:
+    """64 random bits for each counter, by SplitMix64's mixing function."""
+    z = np.uint64(counter) * np.uint64(0x9E3779B97F4A7C15)
+    z = (z ^ (z >> np.uint64(30))) * np.uint64(0xBF58476D1CE4E5B9)
+    z = (z ^ (z >> np.uint64(27))) * np.uint64(0x94D049BB133111EB)
+    return z ^ (z >> np.uint64(31))
+
+
+@inline
+def random_below(counter: int, limit: int) -> Any:
+    return np.int64((scrambled(counter) >> np.uint64(32)) * np.uint64(limit) >> np.uint64(32))

@@ -1,0 +1,58 @@
+"""How training code is compiled.
+
+Reference counting is off, since an atomic operation for each array in each call would cost more than a small node's
+whole search. Compiled code can therefore neither allocate nor return an array.
+"""
+
+import hashlib
+from collections.abc import Callable
+from contextlib import suppress
+from pathlib import Path
+from typing import Any, TypeVar, cast
+
+import numba
+from numba.core.caching import FunctionCache
+
+_F = TypeVar("_F", bound=Callable[..., Any])
+_OPTIONS = {"_nrt": False, "error_model": "numpy", "nogil": True, "no_cfunc_wrapper": True}
+_SOURCES = hashlib.sha256(b"".join(path.read_bytes() for path in sorted(Path(__file__).parent.glob("*.py")))).digest()
+
+
+class _Cache(FunctionCache):  # type: ignore[misc]
+    """numba watches a function's own file alone, and would keep stale code for what it calls in the others."""
+
+    def __init__(self, function: Callable[..., Any]) -> None:
+        super().__init__(function)
+        self._cache_file._source_stamp = _SOURCES
+
+
+def kernel(function: _F) -> _F:
+    """Called from Python. It releases the GIL, and its machine code is kept on disk."""
+    compiled = numba.njit(function, **_OPTIONS)
+    with suppress(RuntimeError):  # no folder is writable, so each process compiles for itself
+        compiled._cache = _Cache(function)
+    return cast(_F, compiled)
+
+
+def inner(function: _F, **options: object) -> _F:
+    """Called from other compiled code alone."""
+    compiled = numba.njit(function, no_cpython_wrapper=True, **_OPTIONS, **options)
+    template_for = compiled.get_call_template
+    # numba would compile it anew for each constant that it is called with.
+    compiled.get_call_template = lambda types, named: template_for(tuple(map(numba.types.unliteral, types)), named)
+    return cast(_F, compiled)
+
+
+def inline(function: _F) -> _F:
+    """Copied into its callers, so that loops around it can be vectorised."""
+    return inner(function, forceinline=True)
+
+
+def part(function: _F) -> _F:
+    """A long step of one caller, compiled only within that. LLVM would otherwise optimise all that it calls twice."""
+    return inner(function, inline="always")
+
+
+def without_nan(function: _F) -> _F:
+    """`inline`, for floats that are never NaN, which lets a search for the largest be vectorised."""
+    return inner(function, forceinline=True, fastmath={"nnan", "nsz"})

@@ -1,0 +1,178 @@
+"""Finds a node's best split, over the features that it draws, by whichever search suits each."""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from treecomp.ir import Array
+from treecomp.train.kernels import exact, tallies
+from treecomp.train.kernels.arithmetic import random_below, x_log2_x
+from treecomp.train.kernels.binning import Bins
+from treecomp.train.kernels.exact import Chunk
+from treecomp.train.kernels.impurity import TOTAL, Cut, Scan, Targets, no_cut, score_of
+from treecomp.train.kernels.jit import inline, part
+from treecomp.train.kernels.nodes import MULTI_WAY, SET, THRESHOLD, Node
+from treecomp.train.kernels.sorting import Sorter
+from treecomp.train.kernels.table import Table, gather, is_sparse
+from treecomp.train.kernels.tallies import Tally
+
+CART, ID3, C45 = range(3)
+_TIE = 1e-11  # gains this close, as a share of the most that the node could gain, differ only by rounding
+
+_COUNTERS = "n_nodes", "n_leaves", "n_codes", "n_unsearched", "n_searched", "rows_done", "random"
+# The last two are the stretch of the rows that `Work.presorted` has lists for.
+STATE = np.dtype([(name, "i8") for name in (*_COUNTERS, "sorted_start", "sorted_stop")])
+State = Any  # a record of STATE
+
+
+class Data(NamedTuple):
+    table: Table
+    bins: Bins  # with no features when the search is exact
+    n_categories: Array  # per feature; -1 if it is numeric
+    targets: Targets
+
+
+class Rules(NamedTuple):
+    algorithm: int
+    max_depth: int
+    max_leaves: int
+    min_split: int
+    min_gain: float
+    max_features: int
+    shuffles: bool
+
+
+class Work(NamedTuple):
+    rows: Array  # each node's lie together, rising
+    spare: Array
+    flags: Array  # per row; zero between uses
+    features: Array
+    presorted: Array  # (features, rows that fit)
+    sorter: Sorter
+    scan: Scan
+    chunk: Chunk
+    tally: Tally
+
+
+@inline
+def is_binned(data: Data) -> bool:
+    return len(data.bins.counts) > 0
+
+
+@inline
+def is_presorted(node: Node, state: State) -> bool:
+    return bool(state.sorted_start <= node.start and node.start + node.count <= state.sorted_stop)
+
+
+@part
+def search(node: Node, codes: Array, data: Data, rules: Rules, work: Work, state: State) -> bool:
+    """Write the best split into a node that `describe` has just seen. A set goes after the tree's other codes."""
+    rows, scan, features = work.rows[node.start : node.start + node.count], work.scan, work.features
+    if node.count <= work.presorted.shape[1] and not is_presorted(node, state):
+        state.sorted_start, state.sorted_stop = node.start, node.start + node.count
+        for feature in range(len(features)):
+            if data.n_categories[feature] < 0:
+                exact.sort_rows(data.table, feature, rows, work.sorter, work.presorted[feature])
+    _flag(data.table, rows, work.flags, 1)
+    n_targets = max(1, data.targets.y.shape[1])
+    own, tolerance = score_of(scan.node[TOTAL], scan.by_entropy), _TIE * node.cover * node.impurity * n_targets
+    least, best, best_ratio = own + rules.min_gain * n_targets - 2 * tolerance, no_cut(-np.inf), -np.inf
+    for drawn in range(len(features)):
+        if drawn >= rules.max_features and best.place >= 0:
+            break
+        if rules.shuffles:
+            state.random += 1
+            other = drawn + random_below(state.random, len(features) - drawn)
+            features[drawn], features[other] = features[other], features[drawn]
+        feature, floor = features[drawn], least if rules.algorithm == C45 else best.score
+        kind, operand, n_keys, information = THRESHOLD, 0, 0, 0.0
+        if data.n_categories[feature] >= 0:
+            kind, n_keys, cut, information = _search_categories(feature, rows, data, rules, work, floor, tolerance)
+            threshold = float(cut.place)
+        elif is_binned(data):
+            cut, threshold, operand = _search_bins(feature, rows, data, work, floor, tolerance)
+        else:
+            cut, threshold = _search_values(node, feature, rows, data, work, state, floor, tolerance)
+        if cut.place < 0 or cut.score <= floor + tolerance:
+            continue
+        if rules.algorithm == C45:
+            if kind != MULTI_WAY:
+                information = x_log2_x(node.cover) - x_log2_x(cut.left_weight) - x_log2_x(node.cover - cut.left_weight)
+            if information <= tolerance or (cut.score - own) / information <= best_ratio + _TIE:
+                continue
+            best_ratio = (cut.score - own) / information
+        best, node.feature, node.kind, node.threshold, node.operand = cut, feature, kind, threshold, operand
+        if kind != THRESHOLD:
+            node.operand = state.n_codes
+            _write_set(work.tally, n_keys, codes[state.n_codes :])
+    _flag(data.table, rows, work.flags, 0)
+    node.gain, node.missing_right = max(0.0, best.score - own) / n_targets, best.missing_right
+    return bool(best.place >= 0 and best.score >= least)
+
+
+@inline
+def _flag(table: Table, rows: Array, flags: Array, flag: int) -> None:
+    if is_sparse(table):
+        for row in rows:
+            flags[row] = flag
+
+
+@part
+def _search_values(
+    node: Node, feature: int, rows: Array, data: Data, work: Work, state: State, floor: float, tolerance: float
+) -> tuple[Cut, float]:
+    """The threshold is only the lowest value that goes right; the split itself finds the midpoint."""
+    table, targets, entries = data.table, data.targets, work.spare
+    if is_sparse(table):
+        return exact.search_sparse(
+            table, feature, rows, work.flags, work.sorter, entries, targets, work.scan, work.chunk, floor, tolerance
+        )
+    if is_presorted(node, state):
+        entries = work.presorted[feature, node.start - state.sorted_start :]
+    else:
+        exact.sort_rows(table, feature, rows, work.sorter, entries)
+    return exact.search_entries(table, feature, entries[: len(rows)], targets, work.scan, work.chunk, floor, tolerance)
+
+
+@part
+def _search_bins(
+    feature: int, rows: Array, data: Data, work: Work, floor: float, tolerance: float
+) -> tuple[Cut, float, int]:
+    bins, tally, keys = data.bins, work.tally, work.spare
+    own, n_edges = bins.of_values[feature * data.table.n_rows :], bins.counts[feature]
+    for i in range(len(rows)):
+        keys[i] = own[rows[i]]
+    n_keys = tallies.fill(tally, keys, n_edges + 1, rows, data.targets, work.scan)
+    cut = tallies.search_in_order(tally, tally.keys[:n_keys], work.scan, floor, tolerance)
+    tallies.clear(tally, n_keys)
+    if cut.place <= 0:  # if any cut at all, that of the missing rows from the others
+        return Cut(cut.score, cut.place, 1, cut.left_weight), np.inf, n_edges
+    middle = (np.int64(tally.keys[cut.place - 1]) + np.int64(tally.keys[cut.place]) - 1) >> 1
+    return cut, bins.edges[bins.starts[feature] + middle], middle
+
+
+@part
+def _search_categories(
+    feature: int, rows: Array, data: Data, rules: Rules, work: Work, floor: float, tolerance: float
+) -> tuple[int, int, Cut, float]:
+    values, keys, missing_key = work.sorter.values, work.spare, data.n_categories[feature]
+    gather(data.table, feature, rows, values)
+    for i in range(len(rows)):
+        keys[i] = values[i] if values[i] == values[i] else missing_key
+    n_keys = tallies.fill(work.tally, keys, missing_key, rows, data.targets, work.scan)
+    if rules.algorithm != CART and n_keys > 1:
+        kind, (cut, information) = MULTI_WAY, tallies.search_branches(work.tally, n_keys, work.scan)
+    else:
+        kind, information = SET, 0.0
+        cut = tallies.search_sets(work.tally, n_keys, work.sorter, work.scan, floor, tolerance)
+    tallies.clear(work.tally, n_keys)
+    return kind, n_keys, cut, information
+
+
+@inline
+def _write_set(tally: Tally, n_keys: int, codes: Array) -> None:
+    length = 0
+    for key in tally.keys[:n_keys]:
+        codes[1 + length] = key
+        length += tally.chosen[key]
+    codes[0] = length

@@ -1,0 +1,90 @@
+"""Sorts floats along with an item for each, by their leading bits first, with few branches on the data."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from treecomp.ir import Array
+from treecomp.train.kernels.jit import inline, inner
+
+_MOST_BUCKETS = 2048
+_FEW = 16  # this many are left to the closing insertion sort
+
+
+class Sorter(NamedTuple):
+    values: Array
+    items: Array
+    spare_keys: Array
+    spare_items: Array
+    ends: Array
+    unsorted: Array  # a stack of (start, stop)
+
+
+def sorter_for(count: int) -> Sorter:
+    return Sorter(
+        np.empty(count + 1),
+        np.empty(count + 1, np.uint32),
+        np.empty(count + 1, np.int64),
+        np.empty(count + 1, np.uint32),
+        np.empty(_MOST_BUCKETS, np.uint32),
+        np.empty((count // _FEW + 1, 2), np.int32),
+    )
+
+
+@inner
+def sort(sorter: Sorter, count: int) -> None:
+    """Put the first `count` values, none of them NaN, in rising order. Equal ones keep theirs; -0.0 is below 0.0."""
+    keys, items, unsorted = sorter.values.view(np.int64), sorter.items, sorter.unsorted
+    _flip_negatives(keys, count)
+    unsorted[0, 0], unsorted[0, 1] = 0, count
+    n_unsorted = int(count > _FEW)
+    while n_unsorted:
+        n_unsorted -= 1
+        first, last = np.int64(unsorted[n_unsorted, 0]), np.int64(unsorted[n_unsorted, 1])
+        start = first
+        for bucket in range(_spread(sorter, keys[first:last], items[first:last])):
+            stop = first + sorter.ends[bucket]
+            if stop - start > _FEW:
+                unsorted[n_unsorted, 0], unsorted[n_unsorted, 1] = start, stop
+                n_unsorted += 1
+            start = stop
+    for i in range(count):
+        key, item, j = keys[i], items[i], i
+        while j > 0 and keys[j - 1] > key:
+            keys[j], items[j] = keys[j - 1], items[j - 1]
+            j -= 1
+        keys[j], items[j] = key, item
+    _flip_negatives(keys, count)
+
+
+@inline
+def _flip_negatives(keys: Array, count: int) -> None:
+    """Between a float's bits and an integer in the same order, either way."""
+    for i in range(count):
+        keys[i] ^= (keys[i] >> 63) & 0x7FFFFFFFFFFFFFFF
+
+
+@inline
+def _spread(sorter: Sorter, keys: Array, items: Array) -> int:
+    """Deal keys into buckets of equal width. Gives the count of buckets, or 0 if all keys are equal."""
+    count, ends, low, high = len(keys), sorter.ends, keys[0], keys[0]
+    for i in range(count):
+        low, high = min(low, keys[i]), max(high, keys[i])
+    if low == high:
+        return 0
+    span, shift = np.uint64(high - low), np.uint64(0)
+    while span >> shift >= np.uint64(min(2 * count, _MOST_BUCKETS)):
+        shift += np.uint64(1)
+    n_buckets, start = np.int64(span >> shift) + 1, 0
+    ends[:n_buckets] = 0
+    for i in range(count):
+        ends[np.uint64(keys[i] - low) >> shift] += 1
+    for bucket in range(n_buckets):
+        ends[bucket], start = start, start + ends[bucket]
+    for i in range(count):
+        own = np.uint64(keys[i] - low) >> shift
+        place = ends[own]
+        sorter.spare_keys[place], sorter.spare_items[place], ends[own] = keys[i], items[i], place + 1
+    for i in range(count):
+        keys[i], items[i] = sorter.spare_keys[i], sorter.spare_items[i]
+    return int(n_buckets)

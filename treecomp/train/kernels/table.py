@@ -1,0 +1,79 @@
+"""Features as kernels read them: the user's own memory where possible, under one numba type for every layout."""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from treecomp.ir import Array
+from treecomp.train.kernels.jit import inline, inner
+
+
+class Table(NamedTuple):
+    narrow: Array  # the values if they are float32; otherwise empty
+    wide: Array  # the values if they are float64
+    n_rows: int
+    n_features: int
+    row_stride: int
+    feature_stride: int
+    starts: Array  # if sparse, where each feature's stored values start; otherwise empty
+    rows: Array  # if sparse, each stored value's row, rising within a feature
+
+
+def table_of(matrix: Any) -> Table:
+    """`matrix` holds float32 or float64: an array, or compressed sparse columns with sorted indices."""
+    n_rows, n_features = map(int, matrix.shape)
+    if isinstance(matrix, np.ndarray):
+        by_feature = matrix.flags.f_contiguous
+        values, strides = matrix.ravel("F" if by_feature else "C"), (1, n_rows) if by_feature else (n_features, 1)
+        starts = rows = np.empty(0)
+    else:
+        values, strides, starts, rows = matrix.data, (0, 0), matrix.indptr, matrix.indices
+    narrow, wide = (read_only(values if values.dtype == own else (), own) for own in (np.float32, np.float64))
+    return Table(narrow, wide, n_rows, n_features, *strides, read_only(starts, np.int64), read_only(rows, np.int32))
+
+
+def read_only(values: Any, dtype: type[np.generic]) -> Array:
+    """numba compiles anew for an array that is read-only, so users' arrays always come as such."""
+    view: Array = np.require(values, dtype, "CAE").view()
+    view.flags.writeable = False
+    return view
+
+
+@inline
+def is_sparse(table: Table) -> bool:
+    return len(table.starts) > 0
+
+
+@inline
+def stored(table: Table, place: int) -> Any:
+    return np.float64(table.narrow[np.uint64(place)]) if len(table.narrow) else table.wide[np.uint64(place)]
+
+
+@inline
+def first_at_least(rising: Array, start: int, stop: int, wanted: float) -> int:
+    while start < stop:
+        middle = (start + stop) >> 1
+        start, stop = (middle + 1, stop) if rising[np.uint64(middle)] < wanted else (start, middle)
+    return start
+
+
+@inline
+def place_of(table: Table, row: int, feature: int) -> int:
+    """Where a sparse table stores a value, or -1."""
+    stop = table.starts[feature + 1]
+    place = first_at_least(table.rows, table.starts[feature], stop, row)
+    return place if place < stop and table.rows[place] == row else -1
+
+
+@inline
+def value_at(table: Table, row: int, feature: int) -> Any:
+    if is_sparse(table):
+        place = place_of(table, row, feature)
+        return stored(table, place) if place >= 0 else 0.0
+    return stored(table, row * table.row_stride + feature * table.feature_stride)
+
+
+@inner
+def gather(table: Table, feature: int, rows: Array, values: Array) -> None:
+    for i in range(len(rows)):
+        values[i] = value_at(table, np.int64(rows[i]), feature)

@@ -1,0 +1,214 @@
+"""Learns what a training table's columns are, and reads tables as features.
+
+What is learnt is a blank forest: one with columns, labels and features but no trees. Tables are then read by the same
+code as for any compiled model, so training and prediction cannot disagree about a value.
+"""
+
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from numbers import Integral, Number
+from typing import Any
+
+import numpy as np
+from sklearn.utils import check_array
+
+from treecomp.errors import InputError
+from treecomp.ir import (
+    Array,
+    Categories,
+    Coding,
+    Columns,
+    Features,
+    Forest,
+    InputRules,
+    KeyedTable,
+    KeyPart,
+    Nodes,
+    PartKind,
+    Ragged,
+    Trees,
+    Unlisted,
+    interpreter,
+)
+from treecomp.predict.columns import Labelled, is_null, plain_label, title
+from treecomp.predict.frame_libraries import Column, Library, library_of
+from treecomp.predict.frames import holds_labels
+from treecomp.predict.inputs import as_tables, has_text, to_array
+from treecomp.predict.tables import ArrayTable, ColumnTable
+from treecomp.train.kernels.exact import MOST_ROWS
+from treecomp.train.kernels.table import Table, table_of
+
+_NONE = np.empty(0)
+NO_TREES = Trees(Nodes(_NONE, _NONE, _NONE, Ragged.empty(0), _NONE, np.empty((0, 1)), _NONE, _NONE), _NONE)
+_MOST_CATEGORIES = 2**24  # codes pass through float32
+
+
+class _WrongTypeError(InputError, TypeError):
+    """scikit-learn's tools expect a TypeError for a value that is no kind of data."""
+
+
+@contextmanager
+def as_input_errors() -> Iterator[None]:
+    """For scikit-learn's checks of the user's data, whose wording its users know."""
+    try:
+        yield
+    except InputError:
+        raise
+    except ValueError as error:
+        raise InputError(str(error)) from error
+
+
+def as_table(X: Any) -> Any:
+    """A data frame, a sparse matrix or a 2-D array, with at least one row and one column."""
+    if library := library_of(X):
+        if not len(X) or not library.names(X):
+            raise InputError(f"the table is empty: it has {len(X)} rows and {len(library.names(X))} columns")
+        return X
+    X = X if hasattr(X, "tocsr") else to_array(X, 0)
+    if type(X) is np.ndarray and X.ndim == 2 and X.size and X.dtype.kind in "fiubOSUT":
+        return X
+    with as_input_errors():
+        return check_array(X, accept_sparse=("csc", "csr"), dtype=None, ensure_all_finite=False)
+
+
+def blank_forest(X: Any, categorical_features: Any) -> Forest:
+    """`X` is what `as_table` gives."""
+    library = library_of(X)
+    names = library.names(X) if library else range(X.shape[1])
+    has_names = all(isinstance(name, str) for name in names)
+    plain = Columns(len(names), tuple(map(str, names)) if has_names else None)
+    if has_names and len(plain.places) < plain.count:
+        twice = next(name for place, name in enumerate(names) if plain.places[str(name)] != place)
+        raise InputError(f"the table has the column {twice!r} twice; rename or drop one")
+    chosen = None if isinstance(categorical_features, str) else _chosen(categorical_features, plain)
+    categories, keyed, feature_columns = {}, list[KeyedTable](), np.arange(plain.count)
+    for column, is_labelled, labels_of in _candidates(X, library, plain, chosen):
+        if chosen is not None and column not in chosen and is_labelled:
+            raise InputError(f"{title(plain, column)} holds labels; add it to categorical_features")
+        if is_labelled or (chosen and column in chosen):
+            labels = _distinct(labels_of(), title(plain, column))
+            if any(isinstance(label, str) for label in labels) or (is_labelled and not labels):
+                categories[column] = Categories(Coding.LABELS, tuple(labels), Unlisted.NEXT_CODE)
+                continue
+            categories[column], feature_columns[column] = Categories(Coding.VALUES), plain.count + len(keyed)
+            codes = np.array([len(labels), *range(len(labels)), np.nan])[:, None]
+            keyed.append(KeyedTable.of_labels(KeyPart(PartKind.VALUE, column), np.append(labels, np.nan), codes))
+    rules = InputRules(other_types_as=np.float64, absent=None if categories else 0.0)
+    columns = Columns(plain.count, plain.names, categories)
+    return Forest(columns, Features.plain(feature_columns), NO_TREES, np.zeros(1), rules, tuple(keyed))
+
+
+def _chosen(given: Any, columns: Columns) -> set[int]:
+    given = [] if given is None else list(given)
+    if given and all(isinstance(flag, bool | np.bool_) for flag in given):
+        if len(given) != columns.count:
+            raise InputError(f"categorical_features has {len(given)} flags, but the table has {columns.count} columns")
+        return set(np.flatnonzero(given).tolist())
+    for name in given:
+        if not (
+            name in columns.places
+            if isinstance(name, str)
+            else isinstance(name, Integral) and 0 <= int(name) < columns.count
+        ):
+            raise InputError(f"categorical_features names the column {name!r}, which the table does not have")
+    return {columns.places[name] if isinstance(name, str) else int(name) for name in given}
+
+
+def _candidates(
+    X: Any, library: Library | None, columns: Columns, chosen: set[int] | None
+) -> Iterator[tuple[int, bool, Callable[[], Labelled]]]:
+    """Each column that might be categorical, whether it holds labels by its type, and how to get them."""
+    if hasattr(X, "tocsr"):
+        if chosen:
+            raise InputError("a sparse matrix cannot have categorical_features; pass an array or a data frame")
+        return
+    given: Sequence[Column] = list(library.columns(X)) if library else X.T
+    for column in range(columns.count) if library or X.dtype.kind in "OSUT" else sorted(chosen or ()):
+        own = given[column]
+        if not isinstance(own, np.ndarray | Labelled) and not holds_labels(own):
+            if own.dtype.is_temporal() or own.dtype.is_nested():
+                continue  # reading refuses it
+            own = own.to_numpy()
+        if isinstance(own, np.ndarray):
+            if own.dtype.kind == "O":
+                _refuse_containers(own, title(columns, column))
+            yield column, has_text(own), lambda own=own: Labelled.of(own)  # type: ignore[misc]
+        else:
+            assert library
+            yield column, True, lambda own=own: own if isinstance(own, Labelled) else library.labelled(own.to_native())  # type: ignore[misc]
+
+
+def _refuse_containers(values: Array, where: str) -> None:
+    items = values.tolist()
+    if any(not issubclass(kind, str | bytes | Number | np.bool_) for kind in set(map(type, items))):
+        for value in items:
+            if not isinstance(value, str | bytes | Number | np.bool_) and not is_null(value):
+                raise _WrongTypeError(f"{where} holds {value!r}; a value in this argument must be a string or a number")
+
+
+def _distinct(column: Labelled, where: str) -> list[Any]:
+    codes, labels = column.listed()
+    used = np.flatnonzero(np.bincount(codes[codes >= 0], minlength=1))
+    found = {plain_label(labels[place]) for place in used.tolist()} - {None}
+    if len(found) >= _MOST_CATEGORIES:
+        raise InputError(f"{where} has {len(found):,} categories, and the limit is {_MOST_CATEGORIES - 1:,}")
+    for label in found:
+        if not isinstance(label, str) and not (
+            abs(label) <= 2**53 or (isinstance(label, float) and np.isfinite(label))
+        ):
+            raise InputError(
+                f"{where} has the label {label}, which is too large for a float64; turn the labels into text"
+            )
+    return sorted(found, key=lambda label: (isinstance(label, str), label))
+
+
+def category_counts(blank: Forest) -> Array:
+    """For each column, how many codes it has, or -1 if it is numeric."""
+    counts = np.full(blank.columns.count, -1)
+    for column, own in blank.columns.categories.items():
+        counts[column] = len(own.labels)
+    for table in blank.keyed:
+        counts[table.parts[0].column] = len(table.keys) - 1  # the other key is NaN's
+    return counts
+
+
+def feature_matrix(X: Any, blank: Forest) -> Any:
+    """A float32 or float64 column for each feature. Floats are not copied, unless some column has to be looked up."""
+    n_rows, parts = as_tables(X, blank, whole=True)
+    if n_rows >= MOST_ROWS:
+        raise InputError(f"the table has {n_rows:,} rows, and the limit is {MOST_ROWS - 1:,}")
+    match next(iter(parts), None):
+        case None:
+            rows = np.empty((0, blank.columns.count))
+        case ArrayTable() as table:
+            rows = _floats(table.rows)
+        case ColumnTable() as table:
+            rows = table.arrays(0, n_rows, blank)[0]
+        case _:
+            with as_input_errors():
+                X.tocsr().check_format()  # kernels follow its indices
+            matrix = _floats(X.tocsc())
+            if not matrix.has_canonical_format:
+                (matrix := matrix.copy()).sum_duplicates()
+            return matrix
+    if not blank.keyed:
+        return rows
+    columns = [*rows.T, *(own for table in blank.keyed for own in interpreter.keyed_values(blank, table, rows, None).T)]
+    return np.array([columns[column] for column in blank.features.column], rows.dtype).T
+
+
+def _floats(values: Any) -> Any:
+    fits = np.float32 if np.result_type(np.float32, values.dtype) == np.float32 else np.float64
+    return values.astype(fits, copy=False)
+
+
+def training_table(X: Any, blank: Forest) -> Table:
+    matrix = feature_matrix(X, blank)
+    values = matrix if isinstance(matrix, np.ndarray) else matrix.data
+    if np.isinf([np.fmin.reduce(values, None, initial=0), np.fmax.reduce(values, None, initial=0)]).any():
+        place = np.argwhere(np.isinf(values))[0]
+        column = place[1] if values.ndim == 2 else np.searchsorted(matrix.indptr, place[0], "right") - 1
+        raise InputError(
+            f"{title(blank.columns, column)} holds infinity; replace it by a number, or by NaN if it is missing"
+        )
+    return table_of(matrix)
