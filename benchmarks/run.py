@@ -13,7 +13,7 @@ from pathlib import Path
 import numpy as np
 
 import treecomp
-from benchmarks import training
+from benchmarks import quality, training
 from benchmarks.inputs import numeric_inputs, table_inputs
 from benchmarks.peers import PEERS, UnableError, library
 from benchmarks.timing import best_seconds, ours
@@ -111,7 +111,22 @@ def classic_training():
     print_table("Seconds to import treecomp.train and fit", training.first_fits(["RandomForestClassifier"]))
 
 
-SECTIONS = {"prediction": lambda: prediction(list(WORKLOADS.values())), "trees": classic_training}
+def boosting():
+    print_table("Training gradient boosting", training.against_peers(training.BOOSTING_RUNS))
+    print_table("Seconds to import treecomp.train and fit", training.first_fits(["GradientBoostingClassifier"]))
+
+
+def boosting_quality():
+    print_table("Held-out loss at equal settings, and its change from the library's", quality.at_equal_settings())
+    print_table("Held-out loss with defaults", quality.with_defaults())
+
+
+SECTIONS = {
+    "prediction": lambda: prediction(list(WORKLOADS.values())),
+    "trees": classic_training,
+    "boosting": boosting,
+    "quality": boosting_quality,
+}
 
 
 def main(names):

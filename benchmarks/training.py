@@ -15,10 +15,11 @@ from pathlib import Path
 from unittest import mock
 
 import numpy as np
+import pandas as pd
 from sklearn.datasets import load_iris, make_classification
 from sklearn.metrics import roc_auc_score
 
-from benchmarks.workloads import kept
+from benchmarks.workloads import documents, flights, kept
 
 _SYNTH = {"n_informative": 20, "n_clusters_per_class": 8, "flip_y": 0.1, "random_state": 0}
 
@@ -28,11 +29,22 @@ def _split(X, y, n_train, held_out_from=None):
     return X[:n_train].copy(), y[:n_train], X[held_out].copy(), y[held_out]
 
 
+def _one_hot_flights():
+    table, delay = flights()
+    table = pd.get_dummies(table[:150_000].astype({"month": str, "day": str}))
+    return _split(table.to_numpy("float32"), (delay[:150_000] > 15).astype(int), 100_000)
+
+
 DATA = {
     "synth": lambda: _split(*make_classification(300_000, 28, **_SYNTH), 100_000, 150_000),
     "small": lambda: load_iris(return_X_y=True) * 2,
     "wide": lambda: _split(*make_classification(10_000, 2000, n_informative=20, random_state=0), 5_000),
     "long": lambda: _split(*make_classification(1_050_000, 28, **_SYNTH), 1_000_000),
+    "7 classes": lambda: _split(
+        *make_classification(100_000, 54, n_informative=30, n_classes=7, random_state=0), 50_000
+    ),
+    "sparse": lambda: _split(*documents(), 50_000),
+    "one-hot": _one_hot_flights,
 }
 
 
@@ -64,8 +76,39 @@ ADABOOST = [
     Trainer("scikit-learn", "sklearn.ensemble.AdaBoostClassifier", {"n_estimators": 30}),
 ]
 CLASSIC = {"one full tree": TREE, "forest of 20": FOREST, "AdaBoost, 30 stumps": ADABOOST}
-CLASSIC_RUNS = [(name, data, 1, trainers) for data in DATA for name, trainers in CLASSIC.items()]
+CLASSIC_RUNS = [(name, data, 1, own) for data in ("synth", "small", "wide", "long") for name, own in CLASSIC.items()]
 CLASSIC_RUNS.insert(2, ("forest of 20", "synth", 2, FOREST))
+
+
+_ROUNDS = {"n_estimators": 100, "learning_rate": 0.1}
+
+
+def _boosting(name="treecomp", **options):
+    plain = {**_ROUNDS, "early_stopping": False, "subsample": 1.0, "max_features": None}
+    leaf_wise = {"growth": "leaf_wise", "l2_regularization": 0, "min_samples_leaf": 20}
+    return Trainer(name, "treecomp.train.GradientBoostingClassifier", plain | leaf_wise | options, "n_jobs")
+
+
+_LEAF_WISE_XGBOOST = {**_ROUNDS, "grow_policy": "lossguide", "max_leaves": 31, "max_depth": 0}
+BOOSTING = [
+    _boosting(),
+    Trainer("LightGBM", "lightgbm.LGBMClassifier", {**_ROUNDS, "verbose": -1}, "n_jobs"),
+    Trainer("XGBoost", "xgboost.XGBClassifier", _LEAF_WISE_XGBOOST, "n_jobs"),
+    Trainer("HistGradientBoosting", "sklearn.ensemble.HistGradientBoostingClassifier", {"early_stopping": False}),
+]
+_QUIET = {"verbose": False, "allow_writing_files": False}
+SYMMETRIC = [  # at the rate that CatBoost picks for itself here
+    _boosting(growth="symmetric", learning_rate=0.5, l2_regularization=3, min_samples_leaf=1),
+    Trainer("CatBoost", "catboost.CatBoostClassifier", {**_QUIET, "iterations": 100}, "thread_count"),
+]
+BOOSTING_RUNS = [
+    *(("100 rounds, 31 leaves", "synth", threads, BOOSTING) for threads in (1, 2)),
+    *(("100 symmetric trees", "synth", threads, SYMMETRIC) for threads in (1, 2)),
+    *(("100 rounds, 31 leaves", data, 1, BOOSTING) for data in ("small", "wide", "long", "7 classes")),
+    ("100 rounds, 31 leaves", "sparse", 1, BOOSTING[:-1]),  # the last takes no sparse rows
+    ("GOSS", "long", 1, [_boosting(sampling="goss"), _boosting("without it")]),
+    ("feature bundling", "one-hot", 1, [_boosting(), _boosting("without it", bundle_features=False), BOOSTING[1]]),
+]
 
 
 def _megabytes(name):

@@ -24,6 +24,8 @@ from treecomp import InputError, train
 
 def small(name):
     estimator = getattr(train, name)(random_state=0)
+    if "growth" in estimator.get_params():
+        estimator.set_params(learning_rate=0.5, early_stopping=False)
     return estimator.set_params(n_estimators=10) if "n_estimators" in estimator.get_params() else estimator
 
 

@@ -70,10 +70,10 @@ def _branches(forest: Forest, names: Names, node: int) -> list[tuple[int, str]]:
         more = f" and {len(codes) - _MOST_LABELS:,} more" if len(codes) > _MOST_LABELS else ""
         return ", ".join(names.category(feature, code) for code in codes[:_MOST_LABELS].tolist()) + more or "none"
 
+    threshold = nodes.threshold[node]
+    if missing == right and (not len(nodes.codes[node]) if nodes.by_category[node] else threshold == np.inf):
+        return [(left, "is present"), (right, "is missing")]
     if not nodes.by_category[node]:
-        threshold = nodes.threshold[node]
-        if threshold == np.inf and missing == right:
-            return [(left, "is present"), (right, "is missing")]
         branches = [(left, f"<= {_threshold(threshold, forest)}"), (right, f"> {_threshold(threshold, forest)}")]
     else:
         branches, pending = [], [(right, nodes.codes[node])]

@@ -110,7 +110,8 @@ def as_tikz(boxes: list[Box]) -> str:
         return f"({x * w:.2f}pt,{y * h:.2f}pt)"
 
     parts = [
-        rf"\begin{{tikzpicture}}[font=\ttfamily\footnotesize, every node/.style={{anchor=base, scale={scale:.4f}}}]",
+        rf"\begin{{tikzpicture}}[font=\ttfamily\footnotesize, nodes={{anchor=base, scale={scale:.4f}}}]",
+        r"\frenchspacing",
         rf"\definecolor{{treesplit}}{{HTML}}{{{SPLIT_COLOUR}}}\definecolor{{treeleaf}}{{HTML}}{{{LEAF_COLOUR}}}",
         *(rf"\draw[gray] {' -- '.join(point(*p) for p in route)};" for route in _routes(boxes, placed)),
     ]

@@ -3,9 +3,10 @@
 import math
 import os
 from collections.abc import Callable
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import suppress
 from pathlib import Path
+from typing import Any
 
 _CPU_QUOTA = Path("/sys/fs/cgroup/cpu.max")
 
@@ -29,6 +30,14 @@ _new_pool()
 os.register_at_fork(after_in_child=_new_pool)  # a child has none of its parent's threads
 
 
+def start_helper(work: Callable[..., object], *arguments: object) -> Future[Any] | None:
+    """None if no thread can start, as when Python is shutting down."""
+    try:
+        return _pool.submit(work, *arguments)
+    except RuntimeError:
+        return None
+
+
 def spread(work: Callable[[int], None], starts: range, threads: int) -> None:
     """Call `work` on each start. The caller works too, so a busy pool delays no one."""
     pending = iter(starts)
@@ -41,13 +50,10 @@ def spread(work: Callable[[int], None], starts: range, threads: int) -> None:
             for _ in pending:  # after an error or Ctrl-C, leave the other threads nothing to start
                 pass
 
-    helpers = []
-    with suppress(RuntimeError):  # no thread can start, as when Python is shutting down
-        for _ in range(min(threads, len(starts)) - 1):
-            helpers.append(_pool.submit(drain))
+    helpers = [start_helper(drain) for _ in range(min(threads, len(starts)) - 1)]
     try:
         drain()
     finally:
         for helper in helpers:
-            if not helper.cancel():
+            if helper and not helper.cancel():
                 helper.result()

@@ -2,6 +2,7 @@
 
 from treecomp.train.adaboost import AdaBoostClassifier
 from treecomp.train.bagging import BaggingClassifier, BaggingRegressor, RandomForestClassifier, RandomForestRegressor
+from treecomp.train.boosting.estimators import GradientBoostingClassifier, GradientBoostingRegressor
 from treecomp.train.trees import DecisionTreeClassifier, DecisionTreeRegressor
 
 __all__ = [
@@ -10,6 +11,8 @@ __all__ = [
     "BaggingRegressor",
     "DecisionTreeClassifier",
     "DecisionTreeRegressor",
+    "GradientBoostingClassifier",
+    "GradientBoostingRegressor",
     "RandomForestClassifier",
     "RandomForestRegressor",
 ]

@@ -5,12 +5,20 @@ import numpy as np
 from treecomp.ir import Array
 from treecomp.ir.arrays import starts_of
 from treecomp.predict.threads import spread
-from treecomp.train.kernels.binning import BLOCK, SAMPLE, Bins, assign_bins, choose_edges
+from treecomp.train.kernels.binning import (
+    BLOCK,
+    SAMPLE,
+    Bins,
+    assign_bins,
+    choose_dense_edges,
+    choose_sparse_edges,
+    sample_dense,
+)
 from treecomp.train.kernels.sorting import sorter_for
 from treecomp.train.kernels.table import Table
 
 _NO_BINS = Bins(np.empty(0), np.empty(0, np.int64), np.empty(0, np.int64), np.empty(0, np.uint8))
-_VALUES_A_TASK = 2**18
+_VALUES_A_TASK = 2**19
 
 
 def bins_for_trees(table: Table, weights: Array, max_bins: int | None, threads: int) -> Bins:
@@ -26,8 +34,16 @@ def bin_table(table: Table, weights: Array, max_bins: int, threads: int) -> Bins
     bins = Bins(np.empty(starts[-1]), starts, np.empty(n_features, np.int64), np.empty(n_stored.sum(), np.uint8))
 
     def choose(first: int) -> None:
-        sorter = sorter_for(min(n_rows, SAMPLE) + 1)
-        choose_edges(table, rows, first, min(first + features.step, n_features), max_bins, sorter, bins)
+        stop = min(first + features.step, n_features)
+        if len(table.starts):
+            choose_sparse_edges(
+                table, weights > 0, len(rows), first, stop, max_bins, sorter_for(min(n_rows, SAMPLE) + 1), bins
+            )
+            return
+        sample = np.empty((stop - first, min(len(rows), SAMPLE)))
+        sample_dense(table, rows, first, sample)
+        sample.sort()  # NumPy's sort is vectorised, and several times as quick as ours
+        choose_dense_edges(sample, first, max_bins, np.empty(sample.shape[1], np.uint32), bins)
 
     def assign(first: int) -> None:
         stop = min(first + parts.step, parts.stop)

@@ -65,7 +65,7 @@ class Estimator(BaseEstimator):  # type: ignore[misc]
 
     def _keep(self, arguments: dict[str, Any]) -> None:
         """Store a constructor's arguments unchanged, as scikit-learn requires."""
-        vars(self).update({name: value for name, value in arguments.items() if name != "self"})
+        self.__dict__.update({name: value for name, value in arguments.items() if name != "self"})
 
     def _train(self, examples: Examples) -> tuple[Fitted, dict[str, Any]]:
         """The model, and the public attributes that are particular to the estimator."""
@@ -89,7 +89,7 @@ class Estimator(BaseEstimator):  # type: ignore[misc]
             self.feature_names_in_ = np.array(columns.names, object)
         if classes is not None:
             self.classes_, self.n_classes_ = classes.copy(), len(classes)
-        vars(self).update(attributes)
+        self.__dict__.update(attributes)
 
     @property
     def _description(self) -> str:
@@ -153,7 +153,7 @@ class Estimator(BaseEstimator):  # type: ignore[misc]
         state = dict(state)
         if state.pop("_format") > _PICKLE_FORMAT:
             raise ModelError(f"this {type(self).__name__} was pickled by a newer treecomp; upgrade to open it")
-        vars(self).update(state)
+        self.__dict__.update(state)
         if "_model" in state:
             self._model = Fitted.from_plain(state["_model"], self._threads)
 

@@ -38,7 +38,7 @@ class Examples:
         blank = blank_forest(X, categorical_features)
         table = training_table(X, blank)
         weights = weights_of(sample_weight, table.n_rows)
-        classes, labels, targets = None, np.empty(0), np.empty((0, 0))
+        classes, labels, targets = None, np.empty(0, np.int32), np.empty((0, 0))
         if classifies:
             classes, labels = classes_of(y, table.n_rows)
             weights = weights * class_weights(class_weight, classes, np.bincount(labels))[labels]

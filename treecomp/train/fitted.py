@@ -81,7 +81,7 @@ class Fitted:
     @classmethod
     def from_plain(cls, plain: dict[str, Any], threads: int) -> "Fitted":
         # Arrays that were mapped from a file are read-only, and numba would compile anew for those.
-        trees = [Tree(*(np.require(part, requirements="CWE") for part in parts)) for parts in plain["trees"]]
+        trees = [Tree(*(np.require(part, None, ["C", "W", "E"]) for part in parts)) for parts in plain["trees"]]
         return cls(plain["blank"], trees, threads, plain["votes"])
 
     def table(self, X: object) -> Table:

@@ -7,10 +7,13 @@ import numpy as np
 from numba.cpython.unsafe.numbers import trailing_zeros as trailing_zeros
 
 from treecomp.ir import Array
-from treecomp.train.kernels.jit import inline, without_nan
+from treecomp.train.kernels.jit import inline
 
 _FRACTION_BITS = 52
 _SQRT_HALF = int(np.float64(math.sqrt(0.5)).view(np.int64))
+_LN_2, _LARGEST_EXPONENT = math.log(2), 700.0
+_ROUNDER = 1.5 * 2**_FRACTION_BITS  # a sum with it has no fraction, and the whole number in its low bits
+_EXP_SERIES = tuple(1 / math.factorial(power) for power in range(11, -1, -1))
 _LOG2_SERIES = tuple(2 / math.log(2) / power for power in range(19, 0, -2))
 
 
@@ -25,14 +28,36 @@ def float_of(bits: int) -> Any:
 
 
 @inline
-def x_log2_x(x: float) -> float:
-    """Zero at zero and below. The logarithm is that of a power of two, plus a series for the factor near 1."""
+def _log2(x: float) -> float:
+    """That of a power of two, plus a series for the factor near 1 that is left."""
     exponent = (bits_of(x) - _SQRT_HALF) >> _FRACTION_BITS
     near_one = float_of(bits_of(x) - (exponent << _FRACTION_BITS))
     ratio, series = (near_one - 1.0) / (near_one + 1.0), 0.0
     for coefficient in _LOG2_SERIES:
         series = series * (ratio * ratio) + coefficient
-    return x * (np.int32(exponent) + ratio * series) if x > 0 else 0.0
+    return float(np.int32(exponent) + ratio * series)
+
+
+@inline
+def x_log2_x(x: float) -> float:
+    """Zero at zero and below."""
+    return x * _log2(x) if x > 0 else 0.0
+
+
+@inline
+def log(x: float) -> float:
+    return _log2(x) * _LN_2
+
+
+@inline
+def exp(x: float) -> float:
+    """To about 13 digits, which is plenty for gradients. It stops growing and shrinking near the ends of the floats."""
+    x = min(max(x, -_LARGEST_EXPONENT), _LARGEST_EXPONENT)
+    rounded = x * (1 / _LN_2) + _ROUNDER
+    rest, series = x - (rounded - _ROUNDER) * _LN_2, 0.0
+    for coefficient in _EXP_SERIES:
+        series = series * rest + coefficient
+    return float(series * float_of((bits_of(rounded) + 1023) << _FRACTION_BITS))
 
 
 @inline
@@ -42,12 +67,19 @@ def midpoint(below: float, above: float) -> float:
     return middle if below <= middle < above else below
 
 
-@without_nan
-def largest(values: Array, count: int) -> float:
-    top = -np.inf
+@inline
+def flipped(bits: int) -> int:
+    """Between a float's bits and an integer in the same order, either way."""
+    return bits ^ (bits >> 63) & 0x7FFFFFFFFFFFFFFF
+
+
+@inline
+def largest(values: Array, count: int) -> Any:
+    """Compared as integers, since NaN keeps a search among floats from being vectorised."""
+    top = flipped(bits_of(-np.inf))
     for i in range(count):
-        top = values[i] if values[i] > top else top
-    return top
+        top = max(top, flipped(bits_of(values[i])))
+    return float_of(flipped(top))
 
 
 @inline

@@ -2,6 +2,8 @@
 
 from typing import NamedTuple
 
+import numpy as np
+
 from treecomp.ir import Array
 from treecomp.train.kernels.arithmetic import midpoint, random_below
 from treecomp.train.kernels.jit import inline, inner, kernel
@@ -9,7 +11,7 @@ from treecomp.train.kernels.sorting import Sorter, sort
 from treecomp.train.kernels.table import Table, first_at_least, is_sparse, stored
 
 MOST_BINS = 255  # and one for the missing values
-SAMPLE = 2**16  # the most values that a feature's edges are chosen from
+SAMPLE = 2**17  # the most values that a feature's edges are chosen from
 BLOCK = 512
 
 
@@ -22,43 +24,67 @@ class Bins(NamedTuple):
     of_values: Array  # feature after feature, for each row or, in a sparse table, for each stored value
 
 
+@inline
+def _pick(i: int, n_drawn: int, n_all: int) -> int:
+    """One at random from each of `n_drawn` equal stretches, so that no pattern in the order of the rows can mislead."""
+    if n_drawn == n_all:
+        return i
+    low = i * n_all // n_drawn
+    return int(low + random_below(i, (i + 1) * n_all // n_drawn - low))
+
+
 @kernel
-def choose_edges(table: Table, rows: Array, first: int, stop: int, max_bins: int, sorter: Sorter, bins: Bins) -> None:
-    """Choose the edges of the features from `first` to `stop`. A dense table's come from `rows` alone."""
+def sample_dense(table: Table, rows: Array, first: int, sample: Array) -> None:
+    """Fill a line for each feature from `first` on, from some of `rows`."""
+    for i in range(sample.shape[1]):
+        start = rows[_pick(i, sample.shape[1], len(rows))] * table.row_stride + first * table.feature_stride
+        for line in range(len(sample)):
+            sample[line, i] = stored(table, start + line * table.feature_stride)
+
+
+@kernel
+def choose_dense_edges(sample: Array, first: int, max_bins: int, counts: Array, bins: Bins) -> None:
+    """Each line of the sample is sorted, with NaN last."""
+    for line in range(len(sample)):
+        values, count = sample[line], sample.shape[1]
+        while count and values[count - 1] != values[count - 1]:
+            count -= 1
+        counts[:] = 1
+        _choose_edges(values[:count], counts, first + line, max_bins, bins)
+
+
+@kernel
+def choose_sparse_edges(
+    table: Table, has_weight: Array, n_rows: int, first: int, stop: int, max_bins: int, sorter: Sorter, bins: Bins
+) -> None:
     for feature in range(first, stop):
-        n_stored = table.starts[feature + 1] - table.starts[feature] if is_sparse(table) else len(rows)
-        n_drawn, count = min(n_stored, SAMPLE), 0
+        n_stored = table.starts[feature + 1] - table.starts[feature]
+        n_drawn, n_zeros, count = min(n_stored, SAMPLE), n_rows, 0
+        for row in table.rows[table.starts[feature] : table.starts[feature + 1]]:
+            n_zeros -= has_weight[row]
         for i in range(n_drawn):
-            low, high = i * n_stored // n_drawn, (i + 1) * n_stored // n_drawn
-            pick = low + random_below(i, high - low) if n_drawn < n_stored else i
-            if is_sparse(table):
-                x = stored(table, table.starts[feature] + pick)
-            else:
-                x = stored(table, rows[pick] * table.row_stride + feature * table.feature_stride)
-            sorter.values[count], sorter.items[count] = x, 1
-            count += x == x
-        if is_sparse(table) and n_stored < table.n_rows:
-            sorter.values[count] = 0.0
-            sorter.items[count] = max(1, (table.n_rows - n_stored) * n_drawn // max(1, n_stored))
+            place = table.starts[feature] + _pick(i, n_drawn, n_stored)
+            sorter.values[count], sorter.items[count] = stored(table, place), 1
+            count += sorter.values[count] == sorter.values[count] and has_weight[table.rows[place]]
+        if n_zeros:
+            sorter.values[count], sorter.items[count] = 0.0, max(1, n_zeros * n_drawn // max(1, n_stored))
             count += 1
         sort(sorter, count)
-        n_distinct = _merge_equal(sorter.values, sorter.items, count)
-        edges = bins.edges[bins.starts[feature] :]
-        bins.counts[feature] = _cut(sorter.values[:n_distinct], sorter.items[:n_distinct], max_bins, edges)
-
-
-@inline
-def _merge_equal(values: Array, counts: Array, count: int) -> int:
-    last = 0
-    for i in range(1, count):
-        is_new = values[i] != values[last]
-        counts[last + is_new] = counts[i] + (0 if is_new else counts[last])
-        last += is_new
-        values[last] = values[i]
-    return min(count, last + 1)
+        _choose_edges(sorter.values[:count], sorter.items, feature, max_bins, bins)
 
 
 @inner
+def _choose_edges(values: Array, counts: Array, feature: int, max_bins: int, bins: Bins) -> None:
+    n_distinct, total, before = 0, 0, np.nan
+    for i in range(len(values)):
+        is_new = values[i] != before
+        n_distinct, total, before = n_distinct + is_new, counts[i] + (0 if is_new else total), values[i]
+        values[np.uint64(n_distinct - 1)], counts[np.uint64(n_distinct - 1)] = before, total
+    edges = bins.edges[bins.starts[feature] :]
+    bins.counts[feature] = _cut(values[:n_distinct], counts[:n_distinct], max_bins, edges)
+
+
+@inline
 def _cut(values: Array, counts: Array, max_bins: int, edges: Array) -> int:
     """A value with a bin's share of the rows gets a bin to itself, and the others share the rest evenly."""
     total = 0

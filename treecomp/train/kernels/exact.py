@@ -24,7 +24,7 @@ from treecomp.train.kernels.impurity import (
     best_cut,
     no_cut,
 )
-from treecomp.train.kernels.jit import inline, inner
+from treecomp.train.kernels.jit import inline, inner, int64
 from treecomp.train.kernels.nodes import UNSEEN
 from treecomp.train.kernels.sorting import Sorter, sort
 from treecomp.train.kernels.table import Table, gather, place_of, stored, value_at
@@ -70,13 +70,13 @@ def partition_entries(entries: Array, is_right: Array, spare: Array) -> None:
     n_left = n_right = np.uint64(0)
     new_left = new_right = _NEW_VALUE
     for i in range(len(entries)):
-        entry = np.int64(entries[i])
-        right = np.int64(is_right[entry & _ROW])
+        entry = int64(entries[i])
+        right = int64(is_right[entry & _ROW])
         new_left, new_right = new_left | entry, new_right | entry
         entries[n_left], spare[n_right] = entry | (new_left & _NEW_VALUE), entry | (new_right & _NEW_VALUE)
         new_left, new_right = new_left & -right, new_right & (right - 1)
         n_left, n_right = n_left + np.uint64(1 - right), n_right + np.uint64(right)
-    rest = entries[np.int64(n_left) :]
+    rest = entries[int64(n_left) :]
     for i in range(len(rest)):
         rest[i] = spare[i]
 
@@ -121,11 +121,11 @@ def search_sparse(
     by_row, count = len(rows) * _BINARY_SEARCH_COST < stop - start, 0
     scan.node[MISSING, :] = 0.0
     for i in range(len(rows) if by_row else stop - start):
-        place = place_of(table, np.int64(rows[i]), feature) if by_row else start + i
+        place = place_of(table, int64(rows[i]), feature) if by_row else start + i
         if place >= 0 and is_here[table.rows[place]]:
             x = stored(table, place)
             if x != x:
-                add_row(scan.node[MISSING], targets, np.int64(table.rows[place]), scan.node[CENTRE])
+                add_row(scan.node[MISSING], targets, int64(table.rows[place]), scan.node[CENTRE])
             elif x != 0:
                 # Negated, so that both signs are in order toward zero; the top bit of the item keeps the sign.
                 sorter.values[count], sorter.items[count] = -abs(x), table.rows[place] | (x > 0) * _NEW_VALUE
@@ -172,7 +172,7 @@ def _scan(entries: Array, targets: Targets, scan: Scan, chunk: Chunk, floor: flo
                 amount = np.float64(rows[i] == target) if len(targets.labels) else targets.y[rows[i], target] - centre
                 so_far += amounts[i] * amount
             running[TARGETS + target] = so_far
-        cut = best_cut(scan, np.int64(n_cuts), best.score, tolerance)
+        cut = best_cut(scan, int64(n_cuts), best.score, tolerance)
         if cut.place >= 0:
             best = Cut(cut.score, int(counts[cut.place]), cut.missing_right, cut.left_weight)
     return best

@@ -9,7 +9,7 @@ from treecomp.ir import Array
 from treecomp.train.kernels import exact
 from treecomp.train.kernels.arithmetic import midpoint
 from treecomp.train.kernels.impurity import describe
-from treecomp.train.kernels.jit import inline, kernel
+from treecomp.train.kernels.jit import inline, int64, kernel
 from treecomp.train.kernels.nodes import (
     BRANCHING,
     MULTI_WAY,
@@ -46,7 +46,7 @@ def grow(tree: Tree, waiting: Array, n_rows: int, data: Data, rules: Rules, work
             return PAUSED
         if state.n_unsearched:
             state.n_unsearched -= 1
-            number = np.int64(waiting[0, state.n_unsearched])
+            number = int64(waiting[0, state.n_unsearched])
             node = nodes[number]
             rows = work.rows[node.start : node.start + node.count]
             values_read += node.count * rules.max_features
@@ -58,11 +58,11 @@ def grow(tree: Tree, waiting: Array, n_rows: int, data: Data, rules: Rules, work
                 if tests_codes(node):
                     state.n_codes += 1 + tree.codes[node.operand]
                 if rules.max_leaves != NO_LIMIT:
-                    push(waiting[1], state.n_searched, nodes.gain, number)
+                    push(waiting[1], state.n_searched, nodes["gain"], number)
                     state.n_searched += 1
                     continue
         else:
-            number = pop(waiting[1], state.n_searched, nodes.gain)
+            number = pop(waiting[1], state.n_searched, nodes["gain"])
             node, state.n_searched = nodes[number], state.n_searched - 1
         new_leaves = tree.codes[node.operand] - 1 if node.kind == MULTI_WAY else int(node.kind != BRANCHING)
         if state.n_leaves + new_leaves > rules.max_leaves:
@@ -91,7 +91,7 @@ def _keep_as_leaf(node: Node, state: State) -> None:
 def _tell_codes_apart(node: Node, rows: Array, data: Data, work: Work) -> bool:
     """Halve the codes of a BRANCHING node, unless it has but one. Its operand is the code that missing rows join."""
     values, low, high = work.sorter.values, np.inf, -np.inf
-    gather(data.table, np.int64(node.feature), rows, values)
+    gather(data.table, int64(node.feature), rows, values)
     for x in values[: len(rows)]:
         if x == x:
             low, high = min(low, x), max(high, x)
@@ -111,7 +111,7 @@ def _split(tree: Tree, number: int, unsearched: Array, data: Data, work: Work, s
             sides[i] = (bins[rows[i]] > last_left) & (bins[rows[i]] <= last_right)
     else:
         values = work.sorter.values[: len(rows)]
-        gather(data.table, np.int64(node.feature), rows, values)
+        gather(data.table, int64(node.feature), rows, values)
         if node.kind == THRESHOLD:
             _centre_threshold(node, values)
         for i in range(len(rows)):

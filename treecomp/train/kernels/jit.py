@@ -11,7 +11,10 @@ from pathlib import Path
 from typing import Any, TypeVar, cast
 
 import numba
+import numpy as np
 from numba.core.caching import FunctionCache
+
+int64 = cast(Callable[[Any], int], np.int64)  # numba's `int` leaves a narrow or unsigned integer as it is
 
 _F = TypeVar("_F", bound=Callable[..., Any])
 _OPTIONS = {"_nrt": False, "error_model": "numpy", "nogil": True, "no_cfunc_wrapper": True}
@@ -51,8 +54,3 @@ def inline(function: _F) -> _F:
 def part(function: _F) -> _F:
     """A long step of one caller, compiled only within that. LLVM would otherwise optimise all that it calls twice."""
     return inner(function, inline="always")
-
-
-def without_nan(function: _F) -> _F:
-    """`inline`, for floats that are never NaN, which lets a search for the largest be vectorised."""
-    return inner(function, forceinline=True, fastmath={"nnan", "nsz"})

@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from treecomp.ir import Array
-from treecomp.train.kernels.jit import inline, inner, kernel
+from treecomp.train.kernels.jit import inline, inner, int64, kernel
 from treecomp.train.kernels.table import Table, first_at_least, value_at
 
 # Kinds of split. A multi-way split is a test for "one of its codes", with the fallback leaf on the left and, on the
@@ -72,10 +72,10 @@ def partition(rows: Array, sides: Array, spare: Array) -> int:
         rows[n_left] = spare[n_right] = rows[i]
         n_right += np.uint64(sides[i])
         n_left += np.uint64(1) - np.uint64(sides[i])
-    right = rows[np.int64(n_left) :]
+    right = rows[int64(n_left) :]
     for i in range(len(right)):
         right[i] = spare[i]
-    return int(np.int64(n_left))
+    return int64(n_left)
 
 
 @inner
@@ -118,4 +118,4 @@ def pop(heap: Array, size: int, gains: Array) -> int:
             break
         heap[place], place = heap[child], child
     heap[place] = last
-    return int(np.int64(top))
+    return int64(top)

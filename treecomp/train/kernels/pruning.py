@@ -1,9 +1,7 @@
 """Minimal cost-complexity pruning: again and again, undo the split that gains the least for each leaf that it adds."""
 
-import numpy as np
-
 from treecomp.ir import Array
-from treecomp.train.kernels.jit import inline, kernel
+from treecomp.train.kernels.jit import inline, int64, kernel
 from treecomp.train.kernels.nodes import BRANCHING, pop, push
 
 
@@ -21,7 +19,7 @@ def weakest_links(nodes: Array, numbers: Array, links: Array, order: Array, path
         n_leaves[number], parent[number] = node.count > 0, -1
         if node.left:
             parent[node.left] = parent[node.left + 1] = number
-            _add_children(number, np.int64(node.left), below, n_leaves)
+            _add_children(number, int64(node.left), below, n_leaves)
             if node.kind != BRANCHING:
                 priority[number] = (below[number] - risk[number]) / (n_leaves[number] - 1)
                 push(heap, size, priority, number)
@@ -29,9 +27,9 @@ def weakest_links(nodes: Array, numbers: Array, links: Array, order: Array, path
     path[0, 0], path[0, 1] = 0.0, below[0]
     while size and n_leaves[0] > 1:
         number, size = pop(heap, size, priority), size - 1
-        ancestor = np.int64(parent[number])
+        ancestor = int64(parent[number])
         while ancestor >= 0 and n_leaves[ancestor] > 1:
-            ancestor = np.int64(parent[ancestor])
+            ancestor = int64(parent[ancestor])
         if ancestor >= 0:  # it went with that ancestor
             continue
         alpha = (risk[number] - below[number]) / (n_leaves[number] - 1)
@@ -40,10 +38,10 @@ def weakest_links(nodes: Array, numbers: Array, links: Array, order: Array, path
             push(heap, size, priority, number)
             size += 1
             continue
-        below[number], n_leaves[number], ancestor = risk[number], 1, np.int64(parent[number])
+        below[number], n_leaves[number], ancestor = risk[number], 1, int64(parent[number])
         while ancestor >= 0:
-            _add_children(ancestor, np.int64(nodes[ancestor].left), below, n_leaves)
-            ancestor = np.int64(parent[ancestor])
+            _add_children(ancestor, int64(nodes[ancestor].left), below, n_leaves)
+            ancestor = int64(parent[ancestor])
         order[count], count = number, count + 1
         path[count, 0], path[count, 1] = max(alpha, path[count - 1, 0]), below[0]
     return count

@@ -10,7 +10,7 @@ from treecomp.train.kernels.arithmetic import random_below, x_log2_x
 from treecomp.train.kernels.binning import Bins
 from treecomp.train.kernels.exact import Chunk
 from treecomp.train.kernels.impurity import TOTAL, Cut, Scan, Targets, no_cut, score_of
-from treecomp.train.kernels.jit import inline, part
+from treecomp.train.kernels.jit import inline, int64, part
 from treecomp.train.kernels.nodes import MULTI_WAY, SET, THRESHOLD, Node
 from treecomp.train.kernels.sorting import Sorter
 from treecomp.train.kernels.table import Table, gather, is_sparse
@@ -147,7 +147,7 @@ def _search_bins(
     tallies.clear(tally, n_keys)
     if cut.place <= 0:  # if any cut at all, that of the missing rows from the others
         return Cut(cut.score, cut.place, 1, cut.left_weight), np.inf, n_edges
-    middle = (np.int64(tally.keys[cut.place - 1]) + np.int64(tally.keys[cut.place]) - 1) >> 1
+    middle = (int64(tally.keys[cut.place - 1]) + int64(tally.keys[cut.place]) - 1) >> 1
     return cut, bins.edges[bins.starts[feature] + middle], middle
 
 

@@ -5,7 +5,8 @@ from typing import NamedTuple
 import numpy as np
 
 from treecomp.ir import Array
-from treecomp.train.kernels.jit import inline, inner
+from treecomp.train.kernels.arithmetic import flipped
+from treecomp.train.kernels.jit import inline, inner, int64
 
 _MOST_BUCKETS = 2048
 _FEW = 16  # this many are left to the closing insertion sort
@@ -35,12 +36,12 @@ def sorter_for(count: int) -> Sorter:
 def sort(sorter: Sorter, count: int) -> None:
     """Put the first `count` values, none of them NaN, in rising order. Equal ones keep theirs; -0.0 is below 0.0."""
     keys, items, unsorted = sorter.values.view(np.int64), sorter.items, sorter.unsorted
-    _flip_negatives(keys, count)
+    _flip(keys, count)
     unsorted[0, 0], unsorted[0, 1] = 0, count
     n_unsorted = int(count > _FEW)
     while n_unsorted:
         n_unsorted -= 1
-        first, last = np.int64(unsorted[n_unsorted, 0]), np.int64(unsorted[n_unsorted, 1])
+        first, last = int64(unsorted[n_unsorted, 0]), int64(unsorted[n_unsorted, 1])
         start = first
         for bucket in range(_spread(sorter, keys[first:last], items[first:last])):
             stop = first + sorter.ends[bucket]
@@ -54,14 +55,13 @@ def sort(sorter: Sorter, count: int) -> None:
             keys[j], items[j] = keys[j - 1], items[j - 1]
             j -= 1
         keys[j], items[j] = key, item
-    _flip_negatives(keys, count)
+    _flip(keys, count)
 
 
 @inline
-def _flip_negatives(keys: Array, count: int) -> None:
-    """Between a float's bits and an integer in the same order, either way."""
+def _flip(keys: Array, count: int) -> None:
     for i in range(count):
-        keys[i] ^= (keys[i] >> 63) & 0x7FFFFFFFFFFFFFFF
+        keys[i] = flipped(keys[i])
 
 
 @inline
@@ -75,7 +75,7 @@ def _spread(sorter: Sorter, keys: Array, items: Array) -> int:
     span, shift = np.uint64(high - low), np.uint64(0)
     while span >> shift >= np.uint64(min(2 * count, _MOST_BUCKETS)):
         shift += np.uint64(1)
-    n_buckets, start = np.int64(span >> shift) + 1, 0
+    n_buckets, start = int64(span >> shift) + 1, 0
     ends[:n_buckets] = 0
     for i in range(count):
         ends[np.uint64(keys[i] - low) >> shift] += 1

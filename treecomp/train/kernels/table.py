@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from treecomp.ir import Array
-from treecomp.train.kernels.jit import inline, inner
+from treecomp.train.kernels.jit import inline, inner, int64
 
 
 class Table(NamedTuple):
@@ -32,9 +32,15 @@ def table_of(matrix: Any) -> Table:
     return Table(narrow, wide, n_rows, n_features, *strides, read_only(starts, np.int64), read_only(rows, np.int32))
 
 
+def column_of(table: Table, feature: int) -> Array:
+    """A view of a dense table."""
+    values = table.narrow if len(table.narrow) else table.wide
+    return values[feature * table.feature_stride :: table.row_stride][: table.n_rows]
+
+
 def read_only(values: Any, dtype: type[np.generic]) -> Array:
     """numba compiles anew for an array that is read-only, so users' arrays always come as such."""
-    view: Array = np.require(values, dtype, "CAE").view()
+    view: Array = np.require(values, dtype, ["C", "A", "E"]).view()
     view.flags.writeable = False
     return view
 
@@ -76,4 +82,4 @@ def value_at(table: Table, row: int, feature: int) -> Any:
 @inner
 def gather(table: Table, feature: int, rows: Array, values: Array) -> None:
     for i in range(len(rows)):
-        values[i] = value_at(table, np.int64(rows[i]), feature)
+        values[i] = value_at(table, int64(rows[i]), feature)

@@ -25,7 +25,7 @@ from treecomp.train.kernels.impurity import (
     no_cut,
     score_of,
 )
-from treecomp.train.kernels.jit import inline, inner
+from treecomp.train.kernels.jit import inline, inner, int64
 from treecomp.train.kernels.nodes import UNSEEN
 from treecomp.train.kernels.sorting import Sorter, sort
 
@@ -50,7 +50,7 @@ def fill(tally: Tally, keys: Array, missing_key: int, rows: Array, targets: Targ
     for word in range((missing_key >> 6) + 1):
         bits, tally.seen[word] = tally.seen[word], 0
         while bits:
-            tally.keys[n_keys] = 64 * word + np.int64(trailing_zeros(bits))
+            tally.keys[n_keys] = 64 * word + int64(trailing_zeros(bits))
             n_keys, bits = n_keys + 1, bits & (bits - np.uint64(1))
     for line in range(tally.sums.shape[1]):
         scan.node[MISSING, line], tally.sums[missing_key, line] = tally.sums[missing_key, line], 0.0
@@ -117,7 +117,7 @@ def search_branches(tally: Tally, n_keys: int, scan: Scan) -> tuple[Cut, float]:
     Missing rows join the branch where they do best, and the cut's place is that branch's key.
     """
     missing, joined, keys = scan.node[MISSING], scan.node[RUNNING], tally.keys[:n_keys]
-    score, host, best_change = 0.0, np.int64(keys[0]), -np.inf
+    score, host, best_change = 0.0, int64(keys[0]), -np.inf
     for key in keys:
         own = score_of(tally.sums[key], scan.by_entropy)
         score, tally.chosen[key] = score + own, 1
@@ -125,7 +125,7 @@ def search_branches(tally: Tally, n_keys: int, scan: Scan) -> tuple[Cut, float]:
             joined[line] = tally.sums[key, line] + missing[line]
         change = score_of(joined, scan.by_entropy) - own
         if change > best_change:
-            host, best_change = np.int64(key), change
+            host, best_change = int64(key), change
     information, n_large = x_log2_x(scan.node[TOTAL, WEIGHT]), 0
     for key in keys:
         count, weight = (tally.sums[key, COUNT], tally.sums[key, WEIGHT])

@@ -1,0 +1,1 @@
+"""Gradient boosting. `rounds` is the loop, and `estimators` its public face."""
