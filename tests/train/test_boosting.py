@@ -309,7 +309,7 @@ def test_a_sparse_table_is_never_made_dense():
 @pytest.mark.parametrize("growth", GROWTHS)
 def test_one_split_can_take_a_set_of_categories(growth):
     labels = np.tile([*"abcdefgh", None], 50)
-    y = np.isin(labels, ["b", "e", "g"]) | (labels == None)
+    y = np.array([label in ("b", "e", "g", None) for label in labels])
     model = classifier(**STUMP, growth=growth, category_encoding="sets").fit(labels[:, None], y)
     assert model.score(labels[:, None], y) == 1
 

@@ -80,6 +80,8 @@ def _simple(values: ValuePrinter, statement: p.Statement) -> str:
             return f"{values.local(statement.variable)} = {values.spell(statement.value)}"
         case p.Store():
             return f"{values.place(statement.pointer, statement.value.number)} = {values.spell(statement.value)}"
+        case p.Prefetch():
+            return f"TREECOMP_PREFETCH({values.spell(statement.pointer)})"
         case p.Break():
             return "break"
         case p.Run():

@@ -93,6 +93,9 @@ class _FunctionPrinter:
             case p.LocalArray(name=name):
                 size = f"i64 {statement.length}, align {CACHE_LINE if statement.for_vectors else name.element.size}"
                 values.operands[name] = values.emit(f"alloca {spell_type(name.element)}, {size}")
+            case p.Prefetch():
+                arguments = [("ptr", values.operand(statement.pointer)), *(("i32", flag) for flag in "021")]
+                self._lines.append(f"  {values.external('llvm.prefetch.p0', 'void', arguments)}")
             case p.For():
                 self._for(statement)
             case p.Break():

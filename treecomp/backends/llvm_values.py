@@ -135,7 +135,7 @@ class ValuePrinter:
                 return self.call(value.function, value.arguments)
             case v.Log1p():
                 name = "log1pf" if value.type == F32 else "log1p"
-                return self._external(name, type, [(type, self.operand(value.operand))])
+                return self.external(name, type, [(type, self.operand(value.operand))])
         raise AssertionError(value)
 
     def _lookup(self, lookup: v.Lookup) -> str:
@@ -149,11 +149,11 @@ class ValuePrinter:
         arguments = [(type, table) for table in tables]
         indices = spell_type(lookup.indices.type), self.operand(lookup.indices)
         if self._neon:
-            return self._external(f"llvm.aarch64.neon.tbl{len(tables)}.v16i8", type, [*arguments, indices])
+            return self.external(f"llvm.aarch64.neon.tbl{len(tables)}.v16i8", type, [*arguments, indices])
         name = f"llvm.x86.{_X86_LOOKUPS[result, lookup.entries]}"
-        return self._external(name, type, [arguments[0], indices, *arguments[1:]])
+        return self.external(name, type, [arguments[0], indices, *arguments[1:]])
 
-    def _external(self, name: str, returns: str, arguments: list[tuple[str, str]]) -> str:
+    def external(self, name: str, returns: str, arguments: list[tuple[str, str]]) -> str:
         self._declarations.add(f"declare {returns} @{name}({', '.join(type for type, _ in arguments)})")
         return f"call {returns} @{name}({', '.join(' '.join(argument) for argument in arguments)})"
 

@@ -26,6 +26,7 @@ from treecomp.kernel.program import (
     Kernel,
     Let,
     LocalArray,
+    Prefetch,
     Return,
     Run,
     Statement,
@@ -139,6 +140,9 @@ class Builder:
         assert pointer.type == Pointer(pointer.element, writable=True)
         is_vector = isinstance(value, Value) and value.number.lanes > 1
         self._add(Store(pointer, value if isinstance(value, Value) and is_vector else coerce(value, pointer.element)))
+
+    def prefetch(self, pointer: Value) -> None:
+        self._add(Prefetch(pointer))
 
     def loop(self, name: str, stop: Operand, *, start: Operand = 0, step: int = 1) -> Iterator[Value]:
         """Use with `for`. The Python body runs once, to write the kernel's."""

@@ -44,6 +44,13 @@ class Store:
 
 
 @dataclass(frozen=True, slots=True)
+class Prefetch:
+    """Advice that this memory will be read soon. The pointer may be out of bounds."""
+
+    pointer: Value
+
+
+@dataclass(frozen=True, slots=True)
 class For:
     counter: Name
     start: Value
@@ -78,7 +85,7 @@ class Run:
     arguments: tuple[Value, ...]
 
 
-Statement = Let | LocalArray | Assign | Store | For | If | Break | Return | Run
+Statement = Let | LocalArray | Assign | Store | Prefetch | For | If | Break | Return | Run
 Block = tuple[Statement, ...]
 
 

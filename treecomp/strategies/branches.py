@@ -13,7 +13,7 @@ from collections.abc import Callable
 
 import numpy as np
 
-from treecomp.ir import Forest
+from treecomp.ir import Forest, Trees
 from treecomp.kernel.builder import Builder
 from treecomp.kernel.program import Function
 from treecomp.kernel.types import INDEX, number_of
@@ -27,6 +27,34 @@ from treecomp.strategies.rulers import Rulers
 _NESTED_HEIGHT = 24
 
 
+def write_tree(
+    k: Builder,
+    trees: Trees,
+    node: int,
+    test: Callable[[int], tuple[Value, bool]],
+    note: Callable[[int], str],
+    result: Callable[[int], float],
+) -> None:
+    """`test` gives a split's condition, and whether a row that meets it goes right. The function returns a `result`.
+
+    Recursion is at most `_NESTED_HEIGHT` deep, plus the logarithm of the tree's size.
+    """
+    while trees.is_split[node]:
+        condition, means_right = test(node)
+        then, otherwise = trees.left[node] + means_right, trees.left[node] + (not means_right)
+        nested = trees.height[node] <= _NESTED_HEIGHT
+        if not nested and trees.n_leaves[then] > trees.n_leaves[otherwise]:
+            condition, then, otherwise = ~condition, otherwise, then
+        with k.when(condition, note(node)):
+            write_tree(k, trees, then, test, note, result)
+        if nested:
+            with k.otherwise():
+                write_tree(k, trees, otherwise, test, note, result)
+            return
+        node = otherwise
+    k.give(result(node))
+
+
 class Branches(OneByOne):
     def __init__(self, k: Builder, forest: Forest) -> None:
         super().__init__(k, forest, Rulers.of(forest, thresholds=False))
@@ -34,7 +62,7 @@ class Branches(OneByOne):
         self._sets = SetBits(k, self._rulers, leading=np.empty(0, bool))
         self._thresholds = round_down(nodes.threshold, self._reader.precision).tolist()
         self._gives_values = trees.leaf_width == 1 and not nodes.linear  # otherwise a tree gives its leaf's number
-        self._results = (nodes.value[:, 0] if self._gives_values else trees.first_leaf).tolist()
+        self._results = (nodes.value[:, 0] if self._gives_values else self._leaves.entries[trees.first_leaf]).tolist()
         names = forest.columns.names
         self._notes = [names[column] if names else "" for column in forest.features.column]
 
@@ -54,30 +82,19 @@ class Branches(OneByOne):
 
         @self._k.function(f"tree_{root}", returns=returns, **parameters)
         def tree(x: Value, bins: Value | None = None) -> None:
-            self._write(root, lambda node: self._test(node, x, bins))
+            trees, notes, feature = self._forest.trees, self._notes, self._forest.trees.nodes.feature
+            write_tree(
+                self._k,
+                trees,
+                root,
+                lambda n: self._test(n, x, bins),
+                lambda n: notes[feature[n]],
+                self._results.__getitem__,
+            )
 
         return tree
 
-    def _write(self, node: int, test: Callable[[int], tuple[Value, bool]]) -> None:
-        """Recursion is at most `_NESTED_HEIGHT` deep, plus the logarithm of the tree's size."""
-        k, trees = self._k, self._forest.trees
-        while trees.is_split[node]:
-            condition, means_right = test(node)
-            then, otherwise = trees.left[node] + means_right, trees.left[node] + (not means_right)
-            nested = trees.height[node] <= _NESTED_HEIGHT
-            if not nested and trees.n_leaves[then] > trees.n_leaves[otherwise]:
-                condition, then, otherwise = ~condition, otherwise, then
-            with k.when(condition, self._notes[trees.nodes.feature[node]]):
-                self._write(then, test)
-            if nested:
-                with k.otherwise():
-                    self._write(otherwise, test)
-                return
-            node = otherwise
-        k.give(self._results[node])
-
     def _test(self, node: int, x: Value, bins: Value | None) -> tuple[Value, bool]:
-        """A split's condition, and whether a row that meets it goes right."""
         nodes = self._forest.trees.nodes
         if nodes.by_category[node]:
             assert bins is not None

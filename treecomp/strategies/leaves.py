@@ -2,21 +2,44 @@
 
 import numpy as np
 
-from treecomp.ir import Forest, LinearLeaves
+from treecomp.ir import Array, Forest, LinearLeaves
 from treecomp.kernel.builder import Builder
 from treecomp.kernel.program import Function
 from treecomp.kernel.types import BOOL, F64, INDEX, Pointer
 from treecomp.kernel.values import Operand, Value, is_nan, select
 
+_CACHED_BYTES, _MOST_SHARED = (
+    2**19,
+    2**16,
+)  # smaller tables stay in the cache anyway; more entries would widen the nodes
+
+
+def distinct_rows(values: Array) -> tuple[Array, Array]:
+    """The rows that differ in any bit, and each row's number among them."""
+    number = np.zeros(len(values), np.int64)
+    for column in values.view(f"u{values.itemsize}").T:
+        distinct, own = np.unique(column, return_inverse=True)
+        number = np.unique(number * len(distinct) + own, return_inverse=True)[1]
+    first = np.empty(number.max(initial=-1) + 1, np.int64)
+    first[number] = np.arange(len(values))
+    return values[first], number
+
 
 class LeafAdder:
-    """Leaves have the numbers of `Trees.first_leaf`."""
+    """`entries` has the number that `add` takes for each leaf of `Trees.leaves`. It is the leaf's own, unless `shares`
+    lets equal leaves have one entry, as the pure leaves of a random forest then do.
+    """
 
-    def __init__(self, k: Builder, forest: Forest) -> None:
+    def __init__(self, k: Builder, forest: Forest, *, shares: bool = False) -> None:
         trees = forest.trees
         self._k, self._width = k, trees.leaf_width
-        self._values = k.table("leaf_values", trees.nodes.value[trees.leaves])
-        linear = trees.nodes.linear
+        values, linear = trees.nodes.value[trees.leaves], trees.nodes.linear
+        self.entries = np.arange(len(values))
+        if shares and not linear and values.nbytes > _CACHED_BYTES:
+            distinct, entries = distinct_rows(values)
+            if len(distinct) <= _MOST_SHARED:
+                values, self.entries = distinct, entries
+        self._values = k.table("leaf_values", values)
         self._linear = self._define_linear(linear.take(trees.leaves)) if linear else None
 
     def add(self, leaf: Value, x: Value, margins: Value, stride: Operand) -> None:

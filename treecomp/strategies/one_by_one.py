@@ -20,11 +20,8 @@ class OneByOne(ABC):
 
     def __init__(self, k: Builder, forest: Forest, rulers: Rulers) -> None:
         self._k, self._forest, self._rulers, self._n_features = k, forest, rulers, len(forest.features)
-        self._reader, self._bins, self._leaves = (
-            FeatureReader(k, forest),
-            RowBins(k, forest, rulers),
-            LeafAdder(k, forest),
-        )
+        self._reader, self._bins = FeatureReader(k, forest), RowBins(k, forest, rulers)
+        self._leaves = LeafAdder(k, forest, shares=True)
         self._row_parameters: dict[str, Type] = {
             "x": Pointer(self._reader.precision),
             "bins": Pointer(self._bins.type),

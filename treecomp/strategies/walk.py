@@ -15,10 +15,10 @@ from functools import cached_property
 import numpy as np
 
 from treecomp.ir import Forest
-from treecomp.kernel.builder import Builder
+from treecomp.kernel.builder import CACHE_LINE, Builder
 from treecomp.kernel.program import Function
 from treecomp.kernel.types import INDEX, Pointer
-from treecomp.kernel.values import Name, Value
+from treecomp.kernel.values import Name, Value, select
 from treecomp.strategies.blocks import BLOCK_ROWS, STRIDE, Rows
 from treecomp.strategies.one_by_one import OneByOne
 from treecomp.strategies.row_bins import SetBits
@@ -26,6 +26,8 @@ from treecomp.strategies.rulers import Rulers
 
 LANES = 8
 _LEVELS_A_PASS = 3
+_CACHED_BYTES = 2**20  # a larger table comes from memory for each block, and walks would wait on every step
+_MOST_LINES_AHEAD = 32  # for each group of rows
 
 
 class _Field(IntEnum):
@@ -34,7 +36,7 @@ class _Field(IntEnum):
     SLOT = 0
     CUT = 1  # in a forest with category sets: where the split's answers start among the set bits
     STEP = 2  # from this node's entries to its left child's
-    LEAF = 3  # counted within the tree
+    LEAF = 3  # its entry, counted from the tree's lowest
 
 
 class Walk(OneByOne):
@@ -59,14 +61,17 @@ class Walk(OneByOne):
         fields[:, _Field.SLOT] = self._bins.slot
         fields[:, _Field.CUT] = cut
         fields[trees.splits, _Field.STEP] = place[trees.left[trees.splits]] - place[trees.splits]
-        fields[:, _Field.LEAF] = trees.first_leaf - trees.first_leaf[trees.tree]
+        entries, first_entries = self._leaves.entries[trees.first_leaf], np.full(len(trees), len(trees.leaves))
+        np.minimum.at(first_entries, trees.tree, entries)
+        fields[:, _Field.LEAF] = entries - first_entries[trees.tree]
         self._nodes = k.indices("nodes", fields[order])
+        self._is_large = self._nodes.data.nbytes > _CACHED_BYTES
 
         # Lanes that are left over in the last group walk the last tree again, and are not added.
         padded = np.minimum(np.arange(-(-len(trees) // LANES) * LANES), len(trees) - 1)
         self._roots = k.indices("roots", place[padded])
         self._group_heights = k.indices("group_heights", trees.height[padded].reshape(-1, LANES).max(axis=1))
-        self._first_leaves = k.indices("first_leaves", trees.first_leaf[: len(trees)])
+        self._first_leaves = k.indices("first_leaves", first_entries)
         self._outputs = k.indices("tree_outputs", trees.first_output)
         self._heights = k.indices("heights", trees.height[: len(trees)])
         # Few rows arrive before the depth that a balanced tree with as many leaves has.
@@ -113,6 +118,8 @@ class Walk(OneByOne):
             for tree in k.loop("tree", len(self._forest.trees)):
                 root, levels = k.let("root", self._roots.index(tree)), k.let("levels", self._first_passes.index(tree))
                 for row in k.loop("row", n_rows, step=LANES):
+                    if self._is_large:
+                        self._fetch_next_tree(tree, row)
                     own_bins = k.let("own_bins", bins + row * n_bins)
                     nodes = [k.variable("node", root) for _ in range(LANES)]
                     for _ in k.loop("level", levels):
@@ -129,6 +136,15 @@ class Walk(OneByOne):
                     self._leaves.add(leaf, x + row * self._n_features, own + row, STRIDE)
 
         return add_row_groups
+
+    def _fetch_next_tree(self, tree: Value, row: Value) -> None:
+        """Each group of rows fetches a share of it, from the top down."""
+        k, n_trees, per_line = self._k, len(self._forest.trees), CACHE_LINE // self._nodes.element.size
+        n_lines = min(_MOST_LINES_AHEAD, -(-len(self._nodes.data) * LANES // (n_trees * per_line * BLOCK_ROWS)))
+        root = self._roots.index(select(tree.equals(n_trees - 1), 0, tree + 1))
+        share = k.let("share", self._nodes + (root + row * (n_lines * per_line // LANES)))
+        for line in range(n_lines):
+            k.prefetch(share + line * per_line)
 
     @cached_property
     def _finish_walks(self) -> Function:

@@ -67,7 +67,9 @@ void churn_predict_batch(const float *rows, size_t n_rows, float *out, void *scr
 #define TREECOMP_NOINLINE __attribute__((noinline))
 #define TREECOMP_INLINE inline __attribute__((unused))
 #define TREECOMP_ALIGNED __attribute__((aligned(64)))
+#define TREECOMP_PREFETCH(place) __builtin_prefetch(place, 0, 2)
 #else
+#define TREECOMP_PREFETCH(place)
 #define TREECOMP_NOINLINE
 #define TREECOMP_INLINE inline
 #define TREECOMP_ALIGNED
