@@ -3,10 +3,13 @@ PYTHON ?= python3
 VENV ?= .venv
 BIN := $(VENV)/bin
 
-.PHONY: demo test lint bench
+.PHONY: demo firmware test lint bench
 
 demo: $(VENV)/demo.installed
 	$(BIN)/python -m benchmarks.demo
+
+firmware: $(VENV)/emulators.installed
+	$(BIN)/python -m examples.firmware
 
 test: $(VENV)/test.installed
 	$(BIN)/pytest -q -n auto $(TESTS)

@@ -5,6 +5,7 @@ python -m benchmarks.run [SECTION or WORKLOAD ...]
 
 import compileall
 import functools
+import shutil
 import subprocess
 import sys
 from contextlib import suppress
@@ -13,7 +14,7 @@ from pathlib import Path
 import numpy as np
 
 import treecomp
-from benchmarks import quality, training
+from benchmarks import embedded, library_call, quality, training
 from benchmarks.inputs import numeric_inputs, table_inputs
 from benchmarks.peers import PEERS, UnableError, library
 from benchmarks.timing import best_seconds, ours
@@ -111,6 +112,14 @@ def classic_training():
     print_table("Seconds to import treecomp.train and fit", training.first_fits(["RandomForestClassifier"]))
 
 
+def headers():
+    if shutil.which("arm-none-eabi-gcc"):
+        print_table("Headers on Cortex-M", embedded.against_peers())
+    else:
+        print(f"\nHeaders are not measured. {embedded.__doc__.splitlines()[-1]}")
+    print_table("Nanoseconds a row, from Python and from a C program", map(library_call.beside_python, HEADLINE))
+
+
 def boosting():
     print_table("Training gradient boosting", training.against_peers(training.BOOSTING_RUNS))
     print_table("Seconds to import treecomp.train and fit", training.first_fits(["GradientBoostingClassifier"]))
@@ -126,6 +135,7 @@ SECTIONS = {
     "trees": classic_training,
     "boosting": boosting,
     "quality": boosting_quality,
+    "embedded": headers,
 }
 
 

@@ -8,6 +8,9 @@
 #pragma GCC optimize("fp-contract=off")
 #endif
 
+#define TREECOMP_NAN NAN
+#define TREECOMP_INFINITY INFINITY
+
 /* Compilers take minutes over a forest inlined into one function, and gain nothing. */
 #if defined(__GNUC__)
 #define TREECOMP_NOINLINE __attribute__((noinline))

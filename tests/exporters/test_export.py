@@ -26,18 +26,24 @@ MODELS = [
 ]
 
 
-def check_program(folder, source, command):
+def check_program(folder, source, command, emulator=()):
     """Link the test driver to an exported model, and compare all its answers with the Python API's."""
     model = treecomp.compile(source)
     is_classifier = model.forest.output.decision is not None
     flags = ["-DCLASSIFIER"] * is_classifier
-    subprocess.run([*command, *flags, "-I.", HERE / "driver.c", "-o", "driver", "-lm"], cwd=folder, check=True)
+    subprocess.run(
+        [command[0], *flags, "-I.", *command[1:-1], HERE / "driver.c", command[-1], "-o", "driver", "-lm"],
+        cwd=folder,
+        check=True,
+    )
     rows = hard_rows(model.forest, 1030, dtype=np.float32)
-    done = subprocess.run(folder / "driver", input=rows.tobytes(), capture_output=True, check=True)
+    done = subprocess.run([*emulator, folder / "driver"], input=rows.tobytes(), capture_output=True, check=True)
     expected = np.stack([model.predict_raw(rows), model.predict(rows)] * 2)
     assert_same_bits(np.frombuffer(done.stdout, expected.dtype).reshape(expected.shape), expected)
     if is_classifier:
-        assert [int(word) for word in done.stderr.split()] == model.predict_proba(rows).argmax(axis=1).tolist()
+        assert [int(word) for word in done.stderr.splitlines()[-1].split()] == model.predict_proba(rows).argmax(
+            axis=1
+        ).tolist()
 
 
 @pytest.mark.parametrize("name", MODELS)
@@ -173,7 +179,7 @@ def test_the_command_writes_what_the_function_does(tmp_path):
 @pytest.mark.parametrize(
     ("model", "options", "cause"),
     [
-        (MODELS[0], ["-o", "out.txt"], "must be one of .c, .ll"),
+        (MODELS[0], ["-o", "out.txt"], "must be one of .h, .c, .ll, .o, .so"),
         (MODELS[0], ["-o", "absent/out.c"], "cannot be written: No such file"),
         (MODELS[0], ["-o", "out.c", "--name", "x; system()"], "must be a letter"),
         ("xgb34_gblinear/model.json", ["-o", "out.c"], 'model.json: booster "gblinear" has no trees'),

@@ -15,7 +15,6 @@ from treecomp.errors import BuildError
 from treecomp.kernel.program import Kernel
 
 _PREFIX = "kernel_"
-_WAY_OUT = 'install GCC or Clang, name one in the CC environment variable, or use backend="llvm", which needs neither'
 
 
 def build(kernel: Kernel) -> NativeCode:
@@ -24,18 +23,20 @@ def build(kernel: Kernel) -> NativeCode:
         source, library = Path(folder, "kernel.c"), Path(folder, f"{uuid.uuid4().hex}.so")
         source.write_text(print_c(kernel, "in_process.c.j2", _PREFIX), "ascii")
         level = "-O2" if kernel.worth_optimizing else "-O0"
-        _run_compiler([level, "-pipe", "-ffp-contract=off", "-fPIC", "-shared", str(source), "-o", str(library), "-lm"])
+        arguments = [level, "-pipe", "-ffp-contract=off", "-fPIC", "-shared", str(source), "-o", str(library), "-lm"]
+        run_compiler(arguments, instead='use backend="llvm", which needs neither')
         return _load(kernel, library)
 
 
-def _run_compiler(arguments: list[str]) -> None:
+def run_compiler(arguments: list[str], instead: str) -> None:
+    way_out = f"install GCC or Clang, name one in the CC environment variable, or {instead}"
     compiler = os.environ.get("CC", "").strip() or "cc"
     try:
         done = subprocess.run([*shlex.split(compiler), *arguments], capture_output=True, text=True, errors="replace")
     except (OSError, ValueError) as error:
-        raise BuildError(f"the C compiler {compiler!r} could not be run ({error}); {_WAY_OUT}") from error
+        raise BuildError(f"the C compiler {compiler!r} could not be run ({error}); {way_out}") from error
     if done.returncode:
-        raise BuildError(f"the C compiler {compiler!r} failed; {_WAY_OUT}. It said:\n{done.stderr[:2000]}")
+        raise BuildError(f"the C compiler {compiler!r} failed; {way_out}. It said:\n{done.stderr[:2000]}")
 
 
 def _load(kernel: Kernel, path: Path) -> NativeCode:

@@ -8,6 +8,7 @@ from treecomp.backends.c_values import ValuePrinter, spell_comment
 from treecomp.backends.templates import render
 from treecomp.kernel import program as p
 from treecomp.kernel.types import Pointer
+from treecomp.kernel.values import Name
 
 
 @dataclass(frozen=True)
@@ -19,10 +20,21 @@ class PrintedFunction:
     uses_vectors: bool
 
 
-def print_c(kernel: p.Kernel, template: str, prefix: str, **context: object) -> str:
-    """Render a template that extends `kernel.c.j2`. Every name in the file starts with `prefix`."""
-    values = ValuePrinter(prefix)
-    functions = [_function(values, function, function in kernel.entries) for function in kernel.functions]
+@dataclass(frozen=True)
+class _Declared:
+    """Where a name is marked as used, if it turns out that nothing reads it, so that no compiler warns."""
+
+    name: Name
+    indent: str
+
+
+def print_c(kernel: p.Kernel, template: str, prefix: str, values: ValuePrinter | None = None, **context: object) -> str:
+    """Render a template, with the kernel's functions and tables. Every name in the file starts with `prefix`."""
+    values, printed = (
+        values or ValuePrinter(prefix),
+        kernel.entries if context.get("only_entries") else kernel.functions,
+    )
+    functions = [_function(values, function, function in kernel.entries) for function in printed]
     declared = {"tables": list(values.tables), "vector_types": list(values.vector_types), "lookups": values.lookups}
     size = sum(table.data.nbytes for table in values.tables)
     return render(template, kernel=kernel, prefix=prefix, functions=functions, table_bytes=size, **declared, **context)
@@ -30,20 +42,24 @@ def print_c(kernel: p.Kernel, template: str, prefix: str, **context: object) -> 
 
 def _function(values: ValuePrinter, function: p.Function, is_entry: bool) -> PrintedFunction:
     vector_uses = values.vector_uses
-    lines = list(_block(values, function.body, "    "))
-    unused = [f"    (void){values.local(name)};" for name in function.parameters if name not in values.names]
+    parts = [*(_Declared(name, "    ") for name in function.parameters), *_block(values, function.body, "    ")]
+    lines = [
+        part if isinstance(part, str) else f"{part.indent}(void){values.local(part.name)};"
+        for part in parts
+        if isinstance(part, str) or part.name not in values.names
+    ]
     returns = values.type(function.returns) if function.returns else "void"
-    parameters = ", ".join(values.declare(name) for name in function.parameters)
+    parameters = ", ".join(values.declare(name) for name in function.parameters) or "void"
     return PrintedFunction(
         summary=textwrap.fill(" ".join(function.summary.split()), 114, subsequent_indent=" * "),
         signature=f"{returns} {values.prefix}{function.name}({parameters})",
-        body="\n".join(unused + lines),
+        body="\n".join(lines),
         is_entry=is_entry,
         uses_vectors=values.vector_uses > vector_uses,
     )
 
 
-def _block(values: ValuePrinter, block: p.Block, indent: str) -> Iterator[str]:
+def _block(values: ValuePrinter, block: p.Block, indent: str) -> Iterator[str | _Declared]:
     for statement in block:
         match statement:
             case p.If():
@@ -62,6 +78,8 @@ def _block(values: ValuePrinter, block: p.Block, indent: str) -> Iterator[str]:
                 yield f"{indent}}}"
             case _:
                 yield f"{indent}{_simple(values, statement)};"
+                if isinstance(statement, p.Let):
+                    yield _Declared(statement.name, indent)
 
 
 def _simple(values: ValuePrinter, statement: p.Statement) -> str:

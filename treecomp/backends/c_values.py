@@ -8,10 +8,10 @@ import numpy as np
 
 from treecomp.kernel import values as v
 from treecomp.kernel.program import Function, Table
-from treecomp.kernel.types import BOOL, BUFFER, F32, I32, Number, Pointer, Type
+from treecomp.kernel.types import BOOL, BUFFER, F32, Number, Pointer, Type
 
 # How tightly an expression binds. Bit operators count as loosest, since compilers warn when they are mixed unbracketed.
-_ATOM, _UNARY, _PRODUCT, _SUM, _RELATION, _LOOSE = range(6)
+ATOM, _UNARY, _PRODUCT, _SUM, _RELATION, _LOOSE = range(6)
 _BINDING = {"*": _PRODUCT, "/": _PRODUCT, "+": _SUM, "-": _SUM}
 
 
@@ -20,7 +20,7 @@ def spell_scalar_type(type: Number) -> str:
         return type.c_name
     if type.kind == "f":
         return "float" if type.bits == 32 else "double"
-    return "int" if type.element in (BOOL, I32) else f"{'u' * (type.kind == 'u')}int{type.bits}_t"
+    return "int" if type.element == BOOL else f"{'u' * (type.kind == 'u')}int{type.bits}_t"
 
 
 def spell_constant(type: Number, value: float) -> str:
@@ -30,7 +30,7 @@ def spell_constant(type: Number, value: float) -> str:
     if type.kind != "f":
         return str(value)
     if not math.isfinite(value):
-        return "NAN" if math.isnan(value) else "INFINITY" if value > 0 else "-INFINITY"
+        return "TREECOMP_NAN" if math.isnan(value) else f"{'-' * (value < 0)}TREECOMP_INFINITY"
     return f"{np.float32(value)!s}f" if type.bits == 32 else repr(value)
 
 
@@ -84,21 +84,21 @@ class ValuePrinter:
         if type.lanes > 1:
             return f"*({self.type(type)} *){self.spell(pointer, _UNARY)}"
         if isinstance(pointer, v.Offset):
-            return f"{self.spell(pointer.pointer, _ATOM)}[{self.spell(pointer.elements)}]"
-        return f"{self.spell(pointer, _ATOM)}[0]"
+            return f"{self.spell(pointer.pointer, ATOM)}[{self.spell(pointer.elements)}]"
+        return f"{self.spell(pointer, ATOM)}[0]"
 
     def spell(self, value: v.Value, loosest: int = _LOOSE) -> str:
-        text, binding = self._expression(value)
+        text, binding = self.expression(value)
         return text if binding <= loosest else f"({text})"
 
     def _list(self, values: Iterable[v.Value]) -> str:
         return ", ".join(self.spell(value) for value in values)
 
-    def _expression(self, value: v.Value) -> tuple[str, int]:
+    def expression(self, value: v.Value) -> tuple[str, int]:
         match value:
             case v.Name():
                 self.names.add(value)
-                return self.local(value), _ATOM
+                return self.local(value), ATOM
             case v.Constant() if value.number.lanes == 1:
                 return spell_constant(value.number, value.value), _UNARY
             case v.Constant():
@@ -106,10 +106,10 @@ class ValuePrinter:
             case v.Splat():
                 return self._splat(value.number, self.spell(value.operand))
             case v.Null():
-                return "NULL", _ATOM
+                return "NULL", ATOM
             case Table():
                 self.tables[value] = None
-                return self.prefix + value.name, _ATOM
+                return self.prefix + value.name, ATOM
             case v.Load():
                 return self.place(value.pointer, value.number), _UNARY
             case v.Address():
@@ -130,30 +130,30 @@ class ValuePrinter:
             case v.Select():
                 return self._select(value)
             case v.Convert() if value.number.lanes > 1:
-                return f"__builtin_convertvector({self.spell(value.operand)}, {self.type(value.type)})", _ATOM
+                return f"__builtin_convertvector({self.spell(value.operand)}, {self.type(value.type)})", ATOM
             case v.View() if isinstance(value.type, Number) and value.type.lanes == 1:
-                return f"treecomp_bits_as_{value.type}({self.spell(value.operand)})", _ATOM
+                return f"treecomp_bits_as_{value.type}({self.spell(value.operand)})", ATOM
             case v.Convert() | v.View():
                 return f"({self.type(value.type)}){self.spell(value.operand, _UNARY)}", _UNARY
             case v.Pack():
-                return f"TREECOMP_PACK({self.type(value.type)}, {self._list(value.lanes)})", _ATOM
+                return f"TREECOMP_PACK({self.type(value.type)}, {self._list(value.lanes)})", ATOM
             case v.Shuffle():
                 vectors, picks = self._list((value.first, value.second)), ", ".join(map(str, value.picks))
-                return f"TREECOMP_SHUFFLE({self.type(value.number.unsigned)}, {vectors}, {picks})", _ATOM
+                return f"TREECOMP_SHUFFLE({self.type(value.number.unsigned)}, {vectors}, {picks})", ATOM
             case v.Lookup():
                 name = f"TREECOMP_LOOKUP_{value.entries}_{str(value.type).upper()}"
                 self.lookups[name] = value
                 return f"({self.type(value.type)}){name}({self._list((value.table, value.indices))})", _UNARY
             case v.Call():
-                return self.call(value.function, value.arguments), _ATOM
+                return self.call(value.function, value.arguments), ATOM
             case v.Log1p():
-                return f"{'log1pf' if value.type == F32 else 'log1p'}({self.spell(value.operand)})", _ATOM
-            case v.HasVectors():
-                return "TREECOMP_HAS_VECTORS", _ATOM
+                return f"{'log1pf' if value.type == F32 else 'log1p'}({self.spell(value.operand)})", ATOM
+            case v.HasFeatures():
+                return "TREECOMP_HAS_VECTORS", ATOM
         raise AssertionError(value)
 
     def _splat(self, type: Number, scalar: str) -> tuple[str, int]:
-        return f"TREECOMP_SPLAT({self.type(type)}, {spell_scalar_type(type)}, {scalar})", _ATOM
+        return f"TREECOMP_SPLAT({self.type(type)}, {spell_scalar_type(type)}, {scalar})", ATOM
 
     def _binary(self, value: v.Binary) -> tuple[str, int]:
         if value.operator in _BINDING:
@@ -170,4 +170,4 @@ class ValuePrinter:
         if value.number.lanes == 1:
             return f"{condition} ? {then} : {otherwise}", _LOOSE
         types = f"{self.type(value.type)}, {self.type(Number('i', value.number.bits, value.number.lanes))}"
-        return f"TREECOMP_SELECT({types}, {condition}, {then}, {otherwise})", _ATOM
+        return f"TREECOMP_SELECT({types}, {condition}, {then}, {otherwise})", ATOM

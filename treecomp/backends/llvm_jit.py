@@ -2,7 +2,7 @@
 
 import llvmlite.binding as llvm
 
-from treecomp.backends.llvm_printer import print_llvm
+from treecomp.backends.llvm_printer import Tables, print_llvm
 from treecomp.backends.native import NativeCode
 from treecomp.errors import BuildError
 from treecomp.kernel.program import Kernel
@@ -20,7 +20,7 @@ def build(kernel: Kernel) -> NativeCode:
     )
     # A context keeps every constant that it has seen, so each module gets one that is freed with it.
     context = llvm.create_context()
-    module = llvm.parse_assembly(print_llvm(kernel, _PREFIX, tables_by_address=True), context)
+    module = llvm.parse_assembly(print_llvm(kernel, _PREFIX, Tables.BY_ADDRESS), context)
     try:
         llvm.check_jit_execution()
     except OSError as error:

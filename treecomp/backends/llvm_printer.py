@@ -4,43 +4,65 @@ The kernel's control flow is structured, so variables go straight into SSA form:
 differs between them gets a phi. The text then needs no IR passes, which are slow, and which leak memory in llvmlite.
 """
 
+import functools
 from dataclasses import dataclass
+from enum import Enum, auto
 
 from treecomp.backends.llvm_values import ValuePrinter, spell_constant, spell_type
 from treecomp.kernel import program as p
 from treecomp.kernel.builder import CACHE_LINE
-from treecomp.kernel.target import NEON
+from treecomp.kernel.target import NEON, Target
+from treecomp.kernel.types import Number
 from treecomp.kernel.values import Name
 
 
-def print_llvm(kernel: p.Kernel, prefix: str = "", *, tables_by_address: bool = False) -> str:
-    """The whole module. With `tables_by_address` it holds no data, and is valid only in this process."""
-    tables: dict[p.Table, None] = {}
+class Tables(Enum):
+    AS_NUMBERS = auto()  # for people to read
+    AS_BYTES = auto()  # which LLVM reads many times as fast; little-endian, as all the platforms are
+    BY_ADDRESS = auto()  # the module holds no data, and is valid only in this process
+
+
+def print_llvm(kernel: p.Kernel, prefix: str = "", form: Tables = Tables.AS_NUMBERS) -> str:
+    """The whole module."""
+    by_content: dict[tuple[Number, bytes], p.Table] = {}  # the code for several targets has many tables in common
     declarations: set[str] = set()
 
+    @functools.cache
     def address_of(table: p.Table) -> str:
-        if tables_by_address:
+        if form is Tables.BY_ADDRESS:
             return f"inttoptr (i64 {table.data.ctypes.data} to ptr)"
-        tables[table] = None
-        return f"@{prefix}{table.name}"
+        return f"@{prefix}{by_content.setdefault((table.element, table.data.tobytes()), table).name}"
 
+    targets = list(dict.fromkeys(function.target for function in kernel.functions))
     functions = [
-        _FunctionPrinter(ValuePrinter(prefix, kernel.target is NEON, address_of, declarations)).print(
-            function, prefix, linkage="" if function in kernel.entries else "internal "
+        _FunctionPrinter(ValuePrinter(prefix, function.target is NEON, address_of, declarations)).print(
+            function, prefix, "" if function in kernel.entries else "internal ", targets.index(function.target)
         )
         for function in kernel.functions
     ]
-    features = ",".join(f"+{feature}" for feature in kernel.target.cpu_features)
-    width = 8 * kernel.target.vector_bytes
-    attributes = f'"target-features"="{features}" "min-legal-vector-width"="{width}" ' if features else ""
-    parts = [*(_table(table, prefix) for table in tables), *functions, *sorted(declarations)]
-    return "\n\n".join([*parts, f"attributes #0 = {{ noinline nounwind {attributes}}}\n"])
+    tables = [
+        _table(table, prefix, form, CACHE_LINE if kernel.target.vector_bytes else table.element.size)
+        for table in by_content.values()
+    ]
+    attributes = [
+        f"attributes #{number} = {{ noinline nounwind {_attributes(own)}}}" for number, own in enumerate(targets)
+    ]
+    return "\n\n".join([*tables, *functions, *sorted(declarations), *attributes]) + "\n"
 
 
-def _table(table: p.Table, prefix: str) -> str:
-    type = spell_type(table.element)
-    entries = ", ".join(f"{type} {spell_constant(table.element, entry)}" for entry in table.data.tolist())
-    return f"@{prefix}{table.name} = internal constant [{len(table.data)} x {type}] [{entries}], align {CACHE_LINE}"
+def _attributes(target: Target) -> str:
+    features = ",".join(f"+{feature}" for feature in target.cpu_features)
+    return f'"target-features"="{features}" "min-legal-vector-width"="{8 * target.vector_bytes}" ' if features else ""
+
+
+def _table(table: p.Table, prefix: str, form: Tables, alignment: int) -> str:
+    if form is Tables.AS_BYTES:
+        content = f'[{table.data.nbytes} x i8] c"\\{table.data.tobytes().hex(chr(92))}"'
+    else:
+        type = spell_type(table.element)
+        entries = ", ".join(f"{type} {spell_constant(table.element, entry)}" for entry in table.data.tolist())
+        content = f"[{len(table.data)} x {type}] [{entries}]"
+    return f"@{prefix}{table.name} = internal constant {content}, align {alignment}"
 
 
 @dataclass(frozen=True)
@@ -58,13 +80,13 @@ class _FunctionPrinter:
         self._label: str | None = "entry"  # None after a jump or a return
         self._loops: list[tuple[str, list[_Edge]]] = []  # each open loop's exit, and the jumps to it
 
-    def print(self, function: p.Function, prefix: str, linkage: str) -> str:
+    def print(self, function: p.Function, prefix: str, linkage: str, attributes: int) -> str:
         self._values.operands.update({name: f"%{name.name}" for name in function.parameters})
         parameters = ", ".join(self._values.typed(name) for name in function.parameters)
         self._block(function.body)
         if self._label:
             self._lines.append("  unreachable" if function.returns else "  ret void")
-        head = f"define {linkage}{spell_type(function.returns)} @{prefix}{function.name}({parameters}) #0 {{"
+        head = f"define {linkage}{spell_type(function.returns)} @{prefix}{function.name}({parameters}) #{attributes} {{"
         return "\n".join([head, "entry:", *self._lines, "}"])
 
     def _block(self, block: p.Block) -> None:
@@ -119,13 +141,13 @@ class _FunctionPrinter:
             self._join(end, edges)
 
     def _for(self, loop: p.For) -> None:
-        values, counter = self._values, loop.counter
+        values, counter, type = self._values, loop.counter, spell_type(loop.counter.type)
         body, exit = values.fresh("loop"), values.fresh("done")
         start, stop = values.operand(loop.start), values.operand(loop.stop)
 
         def repeat_if_below(count: str) -> _Edge:
             values.operands[counter] = count
-            below = values.emit(f"icmp slt i64 {count}, {stop}")
+            below = values.emit(f"icmp slt {type} {count}, {stop}")
             return self._jump(f"br i1 {below}, label %{body}, label %{exit}")
 
         self._variables.append(counter)
@@ -137,7 +159,7 @@ class _FunctionPrinter:
         top = len(self._lines)
         self._loops.append((exit, []))
         self._block(loop.body)
-        again = repeat_if_below(values.emit(f"add nsw i64 {phis[counter]}, {loop.step}"))
+        again = repeat_if_below(values.emit(f"add nsw {type} {phis[counter]}, {loop.step}"))
         self._lines[top:top] = [f"  {result} = {_phi(name, [entry, again])}" for name, result in phis.items()]
         self._variables.pop()
         self._join(exit, [entry, again, *self._loops.pop()[1]])

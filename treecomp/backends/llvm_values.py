@@ -21,6 +21,9 @@ _RELATIONS = {
     "i": {"<": "icmp slt", "<=": "icmp sle", ">": "icmp sgt", ">=": "icmp sge", "==": "icmp eq", "!=": "icmp ne"},
     "u": {"<": "icmp ult", "<=": "icmp ule", ">": "icmp ugt", ">=": "icmp uge", "==": "icmp eq", "!=": "icmp ne"},
 }
+# In the word that the runtime libraries of GCC and Clang fill in when a program is loaded.
+_X86_FEATURE_BITS = {"ssse3": 6, "sse4.1": 7, "sse4.2": 8, "avx2": 10, "avx512f": 15, "avx512vl": 20, "avx512bw": 21}
+_X86_FEATURE_BITS |= {"avx512dq": 22, "avx512vbmi": 26}
 # The intrinsic for each result and count of entries.
 _X86_LOOKUPS = {
     (U8.times(64), 128): "avx512.vpermi2var.qi.512",
@@ -89,8 +92,8 @@ class ValuePrinter:
                 return "null"
             case Table():
                 return self._address_of(value)
-            case v.HasVectors():
-                return "true"  # LLVM IR is always built for a known CPU
+            case v.HasFeatures():
+                return self._has_features(value.names)
             case v.View() if spell_type(value.type) == spell_type(value.operand.type):
                 return self.operand(value.operand)
             case v.Convert() if spell_type(value.type) == spell_type(value.operand.type):
@@ -137,6 +140,15 @@ class ValuePrinter:
                 name = "log1pf" if value.type == F32 else "log1p"
                 return self.external(name, type, [(type, self.operand(value.operand))])
         raise AssertionError(value)
+
+    def _has_features(self, names: Sequence[str]) -> str:
+        """As `__builtin_cpu_supports` does. Every AArch64 has NEON."""
+        if not (wanted := sum(1 << _X86_FEATURE_BITS[name] for name in names if name != "neon")):
+            return "true"
+        self._declarations.add("@__cpu_model = external global [4 x i32]")
+        self.emit(self.external("__cpu_indicator_init", "i32", []))
+        bits = self.emit(f"load i32, ptr {self.emit('getelementptr i32, ptr @__cpu_model, i32 3')}")
+        return self.emit(f"icmp eq i32 {self.emit(f'and i32 {bits}, {wanted}')}, {wanted}")
 
     def _lookup(self, lookup: v.Lookup) -> str:
         result, type = lookup.number, spell_type(lookup.type)

@@ -1,5 +1,6 @@
 """Files for other programs."""
 
 from treecomp.exporters.files import export
+from treecomp.exporters.program import Report
 
-__all__ = ["export"]
+__all__ = ["Report", "export"]

@@ -1,20 +1,24 @@
-"""`export`: a model as a C or LLVM IR file."""
+"""`export`: a model as a header, C or LLVM IR source, an object file or a shared library."""
 
 import os
 import re
+from contextlib import ExitStack
+from numbers import Integral, Real
 from pathlib import Path
 
 from treecomp.atomic import replacing
 from treecomp.backends.host import host_target
+from treecomp.backends.platforms import PLATFORMS, Platform, this_platform
 from treecomp.errors import InputError
+from treecomp.exporters.program import Program, Report, for_batches, for_embedding
 from treecomp.importers import CategoryLabels, Source, load
 from treecomp.ir import Forest
-from treecomp.kernel.program import Kernel
-from treecomp.strategies.interface import lower_interface
+from treecomp.strategies.embedded import INPUTS, OPTIMIZATIONS, PRECISIONS, InputName, Optimize, Options, Precision
 from treecomp.strategies.planner import StrategyName
 
-_TEMPLATES = {".c": "model.c.j2", ".ll": "model.ll.j2"}
+_SUFFIXES, _BINARIES = (".h", ".c", ".ll", ".o", ".so"), (".o", ".so")
 _NAME = re.compile(r"(?!treecomp(_|$))[a-z][a-z0-9_]*", re.ASCII | re.IGNORECASE)
+_DECLARES = b"This header declares what the .o or .so beside it defines."
 
 
 def export(
@@ -23,31 +27,89 @@ def export(
     *,
     name: str = "model",
     strategy: StrategyName = "auto",
+    input: InputName = "float32",
+    optimize: Optimize | None = None,
+    precision: Precision = "exact",
+    max_flash: int | None = None,
+    self_test: bool = False,
+    target: str | None = None,
     missing: float | None = None,
     categories: CategoryLabels | None = None,
-) -> None:
-    """Write a model as C (`.c`) or LLVM IR (`.ll`). `name` starts every symbol, as in `name_predict`.
+) -> Report:
+    """Write a model as `.h`, `.c`, `.ll`, `.o` or `.so`. `name` starts every symbol, as in `name_predict`.
 
-    `source`, `missing` and `categories` are those of `load`. If this fails, a file already at `path` stays as it was.
+    docs/exporting.md and docs/embedded.md describe the options. `source`, `missing` and `categories` are those of
+    `load`. If this fails, a file already at `path` stays as it was.
     """
-    path = Path(path)
-    if path.suffix not in _TEMPLATES:
-        raise InputError(f"{path}: the extension picks the output, and must be one of {', '.join(_TEMPLATES)}")
+    path, has_integers = Path(path), not str(input).startswith("float")
+    _check_choice(f"{path}: the extension, which picks the output,", path.suffix, _SUFFIXES)
+    _check_choice("input", input, INPUTS)
+    _check_choice("optimize", optimize or "size", OPTIMIZATIONS)
+    _check_choice("precision", precision, PRECISIONS)
     if not _NAME.fullmatch(name):
         raise InputError(f"the name {name!r} must be a letter, then letters, digits or _, and not treecomp itself")
-    forest = load(source, missing=missing, categories=categories)
-    kernel = lower_interface(forest, strategy, host_target())
-    with replacing(path) as draft:
-        draft.write_text(_render(path.suffix, kernel, forest, name, strategy), "ascii")
+    if max_flash is not None and not isinstance(max_flash, Integral):
+        raise InputError(f"max_flash is a count of bytes, not {max_flash!r}")
+    if has_integers and missing is not None and not (isinstance(missing, Real) and float(missing).is_integer()):
+        raise InputError(f"with {input} input, the missing value must be a whole number, not {missing!r}")
+    platform = _platform(path, target)
+    forest = load(source, missing=None if has_integers else missing, categories=categories)
+    wants_small_code = optimize or precision != "exact" or max_flash is not None or self_test or has_integers
+    if path.suffix == ".h" or wants_small_code or not platform.targets:
+        if strategy != "auto":
+            raise InputError("embedded code has no strategy; choose with optimize, size or speed")
+        stand_in = int(missing) if has_integers and missing is not None else None
+        options = Options(optimize or "size", input, precision, stand_in, self_test, batches=path.suffix != ".h")
+        program = for_embedding(forest, options, max_flash)
+    else:
+        program = for_batches(
+            forest, strategy, platform.targets if path.suffix in _BINARIES else [host_target()], input
+        )
+    with ExitStack() as drafts:
+        for destination, content in _contents(path, program, forest, name, platform).items():
+            drafts.enter_context(replacing(destination)).write_bytes(content)
+    return program.report
 
 
-def _render(suffix: str, kernel: Kernel, forest: Forest, name: str, strategy: StrategyName) -> str:
+def _check_choice(what: str, given: object, choices: tuple[str, ...]) -> None:
+    if given not in choices:
+        raise InputError(f"{what} must be one of {', '.join(choices)}, not {given!r}")
+
+
+def _platform(path: Path, target: str | None) -> Platform:
+    header = path.with_suffix(".h")
+    if path.suffix in _BINARIES and header.is_file() and _DECLARES not in header.read_bytes():
+        raise InputError(
+            f"{header} would be replaced by the declarations for {path.name}; move it, or pick another name"
+        )
+    if target is None:
+        return this_platform()
+    _check_choice("target", target, tuple(PLATFORMS))
+    if path.suffix != ".o":
+        raise InputError("a target is for a .o file; a header suits any CPU, and a .so is for this machine's kind")
+    return PLATFORMS[target]
+
+
+def _contents(path: Path, program: Program, forest: Forest, name: str, platform: Platform) -> dict[Path, bytes]:
     # Imported here, so that predicting never loads jinja2.
+    from treecomp.backends import objects
+    from treecomp.backends.c_header import print_header
     from treecomp.backends.c_printer import print_c
     from treecomp.backends.llvm_printer import print_llvm
     from treecomp.backends.templates import render
+    from treecomp.exporters.identifiers import named_constants
 
-    template, facts = _TEMPLATES[suffix], {"forest": forest, "name": name, "strategy": strategy}
-    if suffix == ".c":
-        return print_c(kernel, template, f"{name}_", **facts)
-    return render(template, kernel=kernel, module=print_llvm(kernel, f"{name}_"), **facts)
+    kernel, prefix = program.kernel, f"{name}_"
+    facts = {"forest": forest, "name": name, "program": program, "constants": named_constants(forest, name)}
+    if path.suffix == ".h":
+        return {path: print_header(kernel, prefix, **facts).encode("ascii")}
+    if path.suffix == ".c":
+        return {path: print_c(kernel, "model.c.j2", prefix, None, **facts).encode("ascii")}
+    if path.suffix == ".ll":
+        return {path: render("model.ll.j2", kernel=kernel, module=print_llvm(kernel, prefix), **facts).encode("ascii")}
+    code = objects.object_file(kernel, prefix, platform)
+    header = print_c(kernel, "library.h.j2", prefix, None, only_entries=True, declares=_DECLARES.decode(), **facts)
+    return {
+        path: code if path.suffix == ".o" else objects.shared_library(code, name),
+        path.with_suffix(".h"): header.encode("ascii"),
+    }

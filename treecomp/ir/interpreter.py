@@ -4,6 +4,7 @@ import numpy as np
 
 from treecomp.ir.arrays import Array
 from treecomp.ir.forest import Forest
+from treecomp.ir.inputs import InputRules
 from treecomp.ir.keyed import KeyedTable, KeyPart, PartKind, entries_of, key_of, value_bits
 from treecomp.ir.output import LEAST_STEP, Output, Transform
 from treecomp.ir.trees import Nodes
@@ -61,11 +62,22 @@ def keyed_values(forest: Forest, table: KeyedTable, rows: Array, hashes: Array |
     return np.asarray(table.values[entries_of(key_of(map(value, table.parts), len(rows)), table.keys)])
 
 
-def _features(forest: Forest, rows: Array) -> Array:
-    features, rules = forest.features, forest.rules
-    x = rows[:, features.column].astype(rules.precision).astype(np.float64)
+@np.errstate(all="ignore")
+def as_read(rules: InputRules, values: Array) -> Array:
+    """Dense values of any type as the float64s that tests compare."""
+    x = (
+        (values if values.dtype.kind == "f" else values.astype(rules.other_types_as))
+        .astype(rules.precision)
+        .astype(np.float64)
+    )
     if rules.zero_up_to:
         x[np.abs(x) <= rules.zero_up_to] = 0
+    return x
+
+
+def _features(forest: Forest, rows: Array) -> Array:
+    features = forest.features
+    x = as_read(forest.rules, rows[:, features.column])
     x[(x >= features.missing_from) & (x <= features.missing_to)] = np.nan
     return x
 

@@ -71,13 +71,20 @@ class Builder:
     def kernel(self, *entries: Function, worth_optimizing: bool = True) -> Kernel:
         return Kernel(self.target, entries, self._scratch_bytes, worth_optimizing)
 
+    @contextmanager
+    def alternative(self, target: Target) -> Iterator[None]:
+        """Write code for another target. Only one alternative runs, so all of them share the scratch area."""
+        outer, others, self.target, self._scratch_bytes = self.target, self._scratch_bytes, target, 0
+        yield
+        self.target, self._scratch_bytes = outer, max(others, self._scratch_bytes)
+
     def table(self, name: str, data: NDArray[Any]) -> Table:
         """Constant data that starts on a cache line. It is never empty, which C forbids."""
         size = max(data.nbytes, data.itemsize)
         memory = np.zeros(size + CACHE_LINE, np.uint8)
         aligned = memory[-memory.ctypes.data % CACHE_LINE :][:size].view(data.dtype)
         aligned[: data.size] = data.ravel()
-        return Table(Pointer(number_of(data.dtype)), _fresh(self._global_names, name), aligned)
+        return Table(Pointer(number_of(data.dtype), to_table=True), _fresh(self._global_names, name), aligned)
 
     def indices(self, name: str, data: NDArray[Any]) -> Table:
         """A table of natural numbers in the narrowest type that holds them. Read it with `Value.index`."""
@@ -99,14 +106,14 @@ class Builder:
         """Decorate a Python function to run it at once and record what it writes."""
 
         def record(write: Callable[..., None]) -> Function:
-            draft = _Draft(returns)
+            draft, target = _Draft(returns), self.target
             self._drafts.append(draft)
             names = {key: self._name(key, type) for key, type in parameters.items()}
             write(**names)
             self._drafts.pop()
             unique_name = _fresh(self._global_names, name or write.__name__)
             body, summary = tuple(draft.blocks[0]), write.__doc__ or ""
-            return Function(unique_name, tuple(names.values()), returns, body, tuple(draft.callees), summary)
+            return Function(unique_name, tuple(names.values()), returns, body, tuple(draft.callees), summary, target)
 
         return record
 
@@ -133,7 +140,8 @@ class Builder:
         return array
 
     def assign(self, variable: Name, value: Operand) -> None:
-        self._add(Assign(variable, coerce(value, variable.type)))
+        if value is not variable:
+            self._add(Assign(variable, coerce(value, variable.type)))
 
     def store(self, pointer: Value, value: Operand) -> None:
         """Write a scalar of the pointer's own type, or a vector of any type."""

@@ -97,6 +97,7 @@ class Function:
     body: Block
     callees: tuple["Function", ...]
     summary: str
+    target: Target
 
 
 @dataclass(frozen=True, eq=False)

@@ -46,6 +46,7 @@ class Pointer:
     to: Number
     writable: bool = False
     untyped: bool = False  # C's void *: it counts in bytes, and is viewed as another pointer before use
+    to_table: bool = False  # some CPUs keep constants in a memory of their own
 
 
 Type = Number | Pointer
@@ -56,6 +57,7 @@ I32, I64 = Number("i", 32), Number("i", 64)
 F32, F64 = Number("f", 32), Number("f", 64)
 INDEX = I64
 SIZE, CHAR = Number("u", 64, c_name="size_t"), Number("i", 8, c_name="char")
+C_INT = Number("i", 32, c_name="int")
 BUFFER = Pointer(U8, writable=True, untyped=True)
 
 

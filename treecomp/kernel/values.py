@@ -42,7 +42,7 @@ class Value:
         return _binary("+", self, other)
 
     def __sub__(self, other: "Operand") -> "Value":
-        return _binary("-", self, other)
+        return self if _is_integer(other, 0) else _binary("-", self, other)
 
     def __mul__(self, other: "Operand") -> "Value":
         changes_nothing = _is_integer(self, 0) or (isinstance(other, int | float) and other == 1)
@@ -107,7 +107,7 @@ class Value:
 
     def to(self, element: Number) -> "Value":
         """Each lane converted as by a C cast."""
-        type = element.times(self.number.lanes)
+        type = element.times(self.number.lanes) if self.number.lanes > 1 or element.lanes > 1 else element
         return self if type == self.type else Convert(type, self)
 
     def view(self, type: Type) -> "Value":
@@ -234,10 +234,11 @@ class Log1p(Value):
 
 
 @dataclass(frozen=True, eq=False, slots=True)
-class HasVectors(Value):
-    """Whether the CPU that runs the kernel has the target's vector instructions."""
+class HasFeatures(Value):
+    """Whether the CPU that runs the kernel has these instruction sets."""
 
     type: Type = BOOL
+    names: tuple[str, ...] = ()
 
 
 def coerce(operand: Operand, type: Type) -> Value:
@@ -245,7 +246,8 @@ def coerce(operand: Operand, type: Type) -> Value:
         assert isinstance(type, Number)
         return Constant(type, float(operand) if type.kind == "f" else int(operand))
     if isinstance(type, Pointer):
-        assert operand.type in (type, Pointer(type.to, writable=True)), (operand.type, type)
+        fitting = type, Pointer(type.to, writable=True), Pointer(type.to, to_table=True)
+        assert operand.type in fitting, (operand.type, type)
         return operand
     if operand.type == type:
         return operand

@@ -27,6 +27,7 @@ class Scores:
     stride: int
     count: int
     type: Number
+    widest: Number = F64  # that they may be summed in
 
     def __getitem__(self, output: Value | int) -> Value:
         return self.k.let("score", (self.first + output * self.stride).load(self.type))
@@ -96,7 +97,7 @@ def _rescale(scores: Scores, divisor: float, scale: float) -> None:
 
 
 def _one_if(condition: Value, type: Number) -> Value:
-    return select(condition, Constant(type, 1.0), 0.0)
+    return select(condition, coerce(1, type), 0)
 
 
 def _magnitude(x: Value) -> Value:
@@ -114,10 +115,10 @@ def _softmax(k: Builder, scores: Scores) -> None:
     highest = k.variable("highest", scores[0])
     for j in k.loop("output", scores.count, start=1):
         k.assign(highest, larger(highest, scores[j]))
-    total = k.variable("total", 0.0, F64.times(scores.type.lanes))
+    total = k.variable("total", 0.0, scores.widest.times(scores.type.lanes))
     for j in k.loop("output", scores.count):
         scores[j] = power = exp(k, scores[j] - highest)
-        k.assign(total, total + power.to(F64))
+        k.assign(total, total + power.to(scores.widest))
     for j in k.loop("output", scores.count):
         scores[j] = scores[j] / total.to(scores.type.element)
 

@@ -1,0 +1,81 @@
+"""Lowers a forest for export, and gathers what the exported file says about itself."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from itertools import product
+
+import numpy as np
+
+from treecomp.errors import InputError
+from treecomp.ir import Forest
+from treecomp.kernel.footprint import Footprint, footprint
+from treecomp.kernel.program import Kernel
+from treecomp.kernel.target import Target
+from treecomp.kernel.types import Number, number_of
+from treecomp.strategies.embedded import OPTIMIZATIONS, PRECISIONS, InputName, Options, lower_embedded
+from treecomp.strategies.interface import lower_interface
+from treecomp.strategies.planner import StrategyName
+
+
+@dataclass(frozen=True)
+class Report:
+    """What `export` made."""
+
+    error_bound: float = 0.0  # on any margin's distance from the source library's
+    flash_bytes: int | None = None  # of embedded code, on a Cortex-M4F; an estimate from above
+    stack_bytes: int | None = None
+
+
+@dataclass(frozen=True)
+class Program:
+    kernel: Kernel
+    settings: str  # the options that made it, in words
+    input: Number
+    output: Number
+    missing: int | None = None
+    bound: float = 0.0
+    margin_unit: float | None = None
+    score_unit: float | None = None
+    footprint: Footprint | None = None
+
+    @property
+    def report(self) -> Report:
+        return Report(self.bound, *((self.footprint.flash, self.footprint.stack) if self.footprint else ()))
+
+    def has(self, entry: str) -> bool:
+        return any(function.name == entry for function in self.kernel.entries)
+
+
+def for_batches(forest: Forest, strategy: StrategyName, targets: Sequence[Target], input: InputName) -> Program:
+    kernel = lower_interface(forest, strategy, targets, number_of(input))
+    return Program(kernel, f'strategy "{strategy}"', number_of(input), number_of(forest.base.dtype))
+
+
+def for_embedding(forest: Forest, options: Options, max_flash: int | None) -> Program:
+    if options.missing is not None:
+        limits = np.iinfo(options.input)
+        if not limits.min <= options.missing <= limits.max:
+            raise InputError(f"the missing value {options.missing} does not fit the input type {options.input}")
+    made = lower_embedded(forest, options)
+    size = footprint(made.kernel)
+    if max_flash is not None and size.flash > max_flash:
+        raise InputError(
+            f"the model needs {size.flash:,} bytes of flash, and may have {max_flash:,}.\n{_choices(forest, options)}"
+        )
+    settings = f"--optimize {options.optimize} --input {options.input} --precision {options.precision}"
+    types = number_of(options.input), number_of(made.output_type)
+    return Program(made.kernel, settings, *types, options.missing, made.bound, made.margin_unit, made.score_unit, size)
+
+
+def _choices(forest: Forest, options: Options) -> str:
+    lines = ["Each option would need:"]
+    for optimize, precision in product(OPTIMIZATIONS, PRECISIONS):
+        try:
+            made = lower_embedded(forest, replace(options, optimize=optimize, precision=precision))
+        except InputError:  # this precision is not open to this model
+            continue
+        error = f"margins within {made.bound:.3g}" if made.bound else "exact"
+        lines.append(
+            f"  --optimize {optimize:5} --precision {precision:7} {footprint(made.kernel).flash:11,} bytes, {error}"
+        )
+    return "\n".join(lines)

@@ -1,0 +1,110 @@
+"""The functions that every exported file offers to other programs, whatever works out its margins."""
+
+from collections.abc import Callable, Sequence
+
+from treecomp.ir import Forest, Output
+from treecomp.kernel.builder import Builder
+from treecomp.kernel.cityhash import define_hash
+from treecomp.kernel.program import Function
+from treecomp.kernel.types import BUFFER, C_INT, F64, INDEX, SIZE, Number, Pointer, Type
+from treecomp.kernel.values import HasFeatures, Null, Value
+from treecomp.strategies import outputs
+from treecomp.strategies.batch import Answer, answer_width
+from treecomp.strategies.keyed import HASHES
+
+_NO_HASHES = Null(HASHES)
+
+
+class Entries:
+    """`widest` is the widest float that a transform may work in."""
+
+    def __init__(self, k: Builder, forest: Forest, input: Number, output: Number, widest: Number = F64) -> None:
+        self._k, self._forest, self._output, self._widest = k, forest, output, widest
+        self._row, self._out = Pointer(input), Pointer(output, writable=True)
+        self._hashes = {"hashes": HASHES} if forest.columns.hashed else {}  # a parameter that few models have
+        self._by_answer: dict[Answer, Function] = {}
+        self.functions: list[Function] = []  # `predict_raw` comes first
+
+    def scores(self, first: Value) -> outputs.Scores:
+        return outputs.Scores(self._k, first, 1, self._forest.n_outputs, self._output, self._widest)
+
+    def define_for_rows(
+        self,
+        write_margins: Callable[[Value, Value, Value], None],
+        transform: Callable[[outputs.Scores], None] | None,
+        deciding: Output,
+    ) -> None:
+        """`write_margins` takes a row, its hashes and where the margins go.
+
+        Without `transform` there is no `predict`.
+        """
+        k, forest = self._k, self._forest
+
+        @k.function(row=self._row, **self._hashes, out=self._out, returns=None)
+        def predict_raw(row: Value, out: Value, hashes: Value = _NO_HASHES) -> None:
+            """Writes one row's margins."""
+            write_margins(row, hashes, out)
+
+        self._by_answer[Answer.MARGINS] = predict_raw
+        if transform:
+
+            @k.function(row=self._row, **self._hashes, out=self._out, returns=None)
+            def predict(row: Value, out: Value, **hashes: Value) -> None:
+                """Writes one row's scores: its margins after the output transform."""
+                k.run(predict_raw, row, *hashes.values(), out)
+                transform(self.scores(out))
+
+            self._by_answer[Answer.SCORES] = predict
+        self.functions += self._by_answer.values()
+        if deciding.decision and answer_width(forest, Answer.CLASSES) == 1:
+
+            @k.function(row=self._row, **self._hashes, returns=C_INT)
+            def classify(row: Value, **hashes: Value) -> None:
+                """The number of one row's class."""
+                margins = k.array("margins", self._output, forest.n_outputs)
+                k.run(predict_raw, row, *hashes.values(), margins)
+                outputs.classify(deciding, self.scores(margins))
+                k.give(margins[0].to(C_INT))
+
+            self.functions.append(classify)
+        if self._hashes:
+            self.functions.append(define_hash(k))
+
+    def define_for_batches(self, runs: Sequence[Function]) -> None:
+        """A batch goes to the first of `runs`, entries of `Batch`, that the CPU can run, or else row by row."""
+        for answer, one_row in self._by_answer.items():
+            self.functions.append(self._define_batch(one_row, answer, runs))
+
+    def _define_batch(self, one_row: Function, answer: Answer, runs: Sequence[Function]) -> Function:
+        k, forest, n_columns = self._k, self._forest, self._forest.columns.count
+        parameters: dict[str, Type] = {
+            "rows": self._row,
+            **self._hashes,
+            "n_rows": SIZE,
+            "out": self._out,
+            "scratch": BUFFER,
+        }
+
+        @k.function(f"{one_row.name}_batch", **parameters, returns=None)
+        def batch(rows: Value, n_rows: Value, out: Value, scratch: Value, hashes: Value = _NO_HASHES) -> None:
+            count = k.let("count", n_rows.to(INDEX))
+
+            def run_first_of(runs: Sequence[Function]) -> None:
+                if not runs:
+                    for row in k.loop("row", count):
+                        own_hashes = [hashes + row * len(forest.columns.hashed)] if self._hashes else []
+                        k.run(one_row, rows + row * n_columns, *own_hashes, out + row * forest.n_outputs)
+                elif not runs[0].target.cpu_features:
+                    run(runs[0])
+                else:
+                    with k.when(HasFeatures(names=runs[0].target.cpu_features)):
+                        run(runs[0])
+                    with k.otherwise():
+                        run_first_of(runs[1:])
+
+            def run(function: Function) -> None:
+                k.run(function, rows, n_columns, 1, hashes, count, int(answer), out.view(BUFFER), k.aligned(scratch))
+
+            run_first_of(runs)
+
+        return batch
