@@ -14,7 +14,7 @@ from pathlib import Path
 import numpy as np
 
 import treecomp
-from benchmarks import embedded, library_call, quality, training
+from benchmarks import embedded, library_call, production, quality, training
 from benchmarks.inputs import numeric_inputs, table_inputs
 from benchmarks.peers import PEERS, UnableError, library
 from benchmarks.timing import best_seconds, ours
@@ -130,12 +130,19 @@ def boosting_quality():
     print_table("Held-out loss with defaults", quality.with_defaults())
 
 
+def in_production():
+    print_table("Scoring a CSV file", production.csv_files())
+    print_table("Seconds for two million rows on two workers", production.on_clusters())
+    print_table("Megabytes held by a long-lived process", production.long_lives())
+
+
 SECTIONS = {
     "prediction": lambda: prediction(list(WORKLOADS.values())),
     "trees": classic_training,
     "boosting": boosting,
     "quality": boosting_quality,
     "embedded": headers,
+    "production": in_production,
 }
 
 

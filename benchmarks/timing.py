@@ -1,6 +1,8 @@
-"""The one way that anything here is timed."""
+"""The one way that anything here is measured."""
 
+import re
 import time
+from pathlib import Path
 
 
 def ours(model):
@@ -8,6 +10,11 @@ def ours(model):
     if model.forest.output.outlier_score is not None:
         return model.score_samples
     return model.predict if model.classes_ is None else model.predict_proba
+
+
+def megabytes(name):
+    """This process's VmRSS, the memory that it holds, or VmHWM, the most that it has held."""
+    return int(re.search(rf"{name}:\s*(\d+)", Path("/proc/self/status").read_text())[1]) / 1024
 
 
 def best_seconds(call, least_calls=3, least_seconds=0.5):

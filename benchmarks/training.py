@@ -4,7 +4,6 @@ import gc
 import importlib
 import multiprocessing
 import os
-import re
 import subprocess
 import sys
 import tempfile
@@ -19,6 +18,7 @@ import pandas as pd
 from sklearn.datasets import load_iris, make_classification
 from sklearn.metrics import roc_auc_score
 
+from benchmarks.timing import megabytes
 from benchmarks.workloads import documents, flights, kept
 
 _SYNTH = {"n_informative": 20, "n_clusters_per_class": 8, "flip_y": 0.1, "random_state": 0}
@@ -111,10 +111,6 @@ BOOSTING_RUNS = [
 ]
 
 
-def _megabytes(name):
-    return int(re.search(rf"{name}:\s*(\d+)", Path("/proc/self/status").read_text())[1]) / 1024
-
-
 def _measure(trainer, data, threads):
     """Seconds for the quickest fit, megabytes that the first one adds at its peak, and the held-out AUC."""
     X, y, held_out, truth = kept(f"training-{data}.pickle", DATA[data])
@@ -122,13 +118,13 @@ def _measure(trainer, data, threads):
     trainer.make(threads).fit(X[few], y[few])  # loads the library's code
     gc.collect()
     Path("/proc/self/clear_refs").write_text("5")  # forgets the peak so far
-    before, times = _megabytes("VmRSS"), []
+    before, times = megabytes("VmRSS"), []
     while sum(times) < 3 and len(times) < 50:
         model, start = trainer.make(threads), time.perf_counter()
         model.fit(X, y)
         times.append(time.perf_counter() - start)
         if len(times) == 1:
-            memory = _megabytes("VmHWM") - before
+            memory = megabytes("VmHWM") - before
     scores = model.predict_proba(held_out)
     scores = scores[:, 1] if scores.shape[1] == 2 else scores / scores.sum(axis=1, keepdims=True)
     return min(times), memory, roc_auc_score(truth, scores, multi_class="ovr")

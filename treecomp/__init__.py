@@ -4,12 +4,17 @@ model = treecomp.compile("model.json")
 model.predict(X)
 """
 
-from treecomp.drawing import draw, to_dot, to_svg, to_text, to_tikz
+import importlib
+from typing import TYPE_CHECKING
+
 from treecomp.errors import BuildError, InputError, ModelError, TreecompError
-from treecomp.exporters import export
-from treecomp.importers import load
-from treecomp.ir import Forest
-from treecomp.predict import CompiledModel, compile
+
+if TYPE_CHECKING:
+    from treecomp.drawing import draw, to_dot, to_svg, to_text, to_tikz
+    from treecomp.exporters import export
+    from treecomp.importers import load
+    from treecomp.ir import Forest
+    from treecomp.predict import CompiledModel, compile
 
 __all__ = [
     "BuildError",
@@ -27,3 +32,22 @@ __all__ = [
     "to_text",
     "to_tikz",
 ]
+_HOMES = {
+    **dict.fromkeys(("draw", "to_dot", "to_svg", "to_text", "to_tikz"), "drawing"),
+    **dict.fromkeys(("CompiledModel", "compile"), "predict"),
+    "Forest": "ir",
+    "export": "exporters",
+    "load": "importers",
+}
+
+
+def __getattr__(name: str) -> object:
+    """Each part is imported when first used, so that `treecomp --help` loads none of them."""
+    if name not in _HOMES:
+        raise AttributeError(f"module 'treecomp' has no attribute {name!r}")
+    globals()[name] = getattr(importlib.import_module(f"treecomp.{_HOMES[name]}"), name)
+    return globals()[name]
+
+
+def __dir__() -> list[str]:
+    return __all__

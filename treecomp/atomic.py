@@ -23,6 +23,8 @@ def replacing(path: str | os.PathLike[str]) -> Iterator[Path]:
         if destination.exists():
             shutil.copymode(destination, draft)
         draft.replace(destination)
+    except BrokenPipeError:
+        raise
     except OSError as error:
         raise BuildError(f"{os.fspath(path)}: the file cannot be written: {error.strerror or error}") from None
     finally:

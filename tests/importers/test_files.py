@@ -9,7 +9,8 @@ import numpy as np
 import pytest
 
 import treecomp
-from tests.forests import ZOO, assert_same_bits, check_against_interpreter, hard_rows, squeezed
+from tests.forests import ZOO, assert_same_bits, squeezed
+from tests.importers import mutation
 from treecomp import ModelError
 from treecomp.ir import interpreter
 from treecomp.ir.limits import Limit
@@ -143,36 +144,6 @@ def test_a_file_past_the_size_limit_is_refused_unread(tmp_path):
         treecomp.load(tmp_path / "huge")
 
 
-@pytest.mark.parametrize(
-    "name",
-    [
-        XGBOOST,
-        UBJSON,
-        LIGHTGBM,
-        DUMP,
-        CBM,
-        CATBOOST_JSON,
-        "cat12_lossguide/model.cbm",
-        "cat12_ctr_mean/export.json",
-        "lgb47_linear/model.txt",
-        "xgb34_vector_leaf/model.json",
-    ],
-)
+@pytest.mark.parametrize("name", mutation.FILES)
 def test_mutated_files_are_refused_or_predict_safely(name):
-    rng, whole, compiled = np.random.default_rng(0), content(name), 0
-    numbers = [match.span() for match in re.finditer(rb"-?\d+", whole)]
-    replacements = [b"-1", b"0", b"-2", b"7", b"255", b"4294967296", b"9223372036854775807", b"1e999", b"", b"NaN"]
-    for _ in range(150):
-        if name.endswith((".ubj", ".cbm")) or rng.random() < 0.3:
-            start = rng.integers(len(whole))
-            mutated = whole[:start] + rng.bytes(1) + whole[start + 1 :]
-        else:
-            start, stop = numbers[rng.integers(len(numbers))]
-            mutated = whole[:start] + replacements[rng.integers(len(replacements))] + whole[stop:]
-        try:
-            forest = treecomp.load(mutated)
-        except ModelError:
-            continue
-        if (compiled := compiled + 1) <= 8:
-            check_against_interpreter(treecomp.compile(forest), hard_rows(forest, 520))
-    assert 0 < compiled < 150
+    assert 0 < mutation.run(name, 100) < 100

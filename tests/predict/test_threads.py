@@ -1,4 +1,6 @@
 import multiprocessing
+import os
+import subprocess
 import sys
 import threading
 from concurrent.futures import ThreadPoolExecutor
@@ -72,9 +74,33 @@ def test_an_error_in_any_piece_reaches_the_caller():
         threads.spread(work, range(100), 3)
 
 
-@pytest.mark.parametrize(("quota", "expected"), [("150000 100000", 2), ("max 100000", 6)])
-def test_a_containers_cpu_quota_limits_the_threads(quota, expected, tmp_path, monkeypatch):
-    (tmp_path / "cpu.max").write_text(quota)
-    monkeypatch.setattr(threads, "_CPU_QUOTA", tmp_path / "cpu.max")
+@pytest.mark.parametrize(
+    ("files", "expected"),
+    [
+        ({"cpu.max": "150000 100000"}, 2),
+        ({"cpu.max": "max 100000"}, 6),
+        ({"cpu/cpu.cfs_quota_us": "300000", "cpu/cpu.cfs_period_us": "100000"}, 3),
+        ({"cpu/cpu.cfs_quota_us": "-1", "cpu/cpu.cfs_period_us": "100000"}, 6),
+    ],
+)
+def test_a_containers_cpu_quota_limits_the_threads(files, expected, tmp_path, monkeypatch):
+    (tmp_path / "cpu").mkdir()
+    for name, text in files.items():
+        (tmp_path / name).write_text(text)
+    monkeypatch.setattr(threads, "_CGROUP", tmp_path)
     monkeypatch.setattr("os.sched_getaffinity", lambda _: set(range(6)), raising=False)
     assert threads.usable_cpus() == expected
+
+
+def test_an_idle_model_uses_no_cpu_and_a_dropped_one_frees_its_code(backend):
+    program = f"""
+import time, weakref, numpy, treecomp
+model = treecomp.compile({str(MODEL)!r}, backend={backend!r}, threads=2)
+model.predict(numpy.zeros((500_000, model.n_features_in_)))
+before, code = time.process_time(), weakref.ref(model._dense_runner._code)
+time.sleep(0.3)
+del model
+print(time.process_time() - before < 0.05, code() is None)
+"""
+    environment = os.environ | {"OPENBLAS_NUM_THREADS": "1"}  # whose threads do spin
+    assert subprocess.check_output([sys.executable, "-c", program], text=True, env=environment) == "True True\n"

@@ -3,6 +3,7 @@
 import platform
 from dataclasses import dataclass
 
+from treecomp.choices import TargetName
 from treecomp.kernel.target import AVX2, AVX512, AVX512_VBMI, NEON, PORTABLE, SSE4, Target
 
 
@@ -20,7 +21,7 @@ class Platform:
 
 
 _X86_64 = (AVX512_VBMI, AVX512, AVX2, SSE4, PORTABLE)
-PLATFORMS = {
+PLATFORMS: dict[TargetName, Platform] = {
     "x86-64": Platform("x86_64-unknown-linux-gnu", targets=_X86_64),
     "aarch64": Platform("aarch64-unknown-linux-gnu", targets=(NEON,)),
     "cortex-m0": Platform("thumbv6m-unknown-none-eabi", "cortex-m0"),

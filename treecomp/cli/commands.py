@@ -1,53 +1,222 @@
-"""The commands and their options."""
+"""The commands and their options. Each imports its work when it runs, which keeps `--help` quick."""
 
+import functools
 import json
+import signal
+import sys
+from collections.abc import Callable
+from contextlib import suppress
 from pathlib import Path
-from typing import Any, BinaryIO
+from typing import IO, TYPE_CHECKING, Any
 
 import click
 
-from treecomp.backends.platforms import PLATFORMS
-from treecomp.errors import InputError, TreecompError
-from treecomp.exporters import export
-from treecomp.strategies.embedded import INPUTS, OPTIMIZATIONS, PRECISIONS
-from treecomp.strategies.planner import STRATEGIES
+from treecomp import choices
+from treecomp.cli.dialect import Dialect
+from treecomp.errors import BuildError, InputError, TreecompError
+
+if TYPE_CHECKING:
+    from treecomp.ir import Forest
+
+_Command = Callable[..., None]
+_FILE = click.Path(path_type=Path, allow_dash=True, readable=False)
+_as_json = click.option("--json", "as_json", is_flag=True, help="Report as JSON.")
 
 
 class _Commands(click.Group):
     def invoke(self, ctx: click.Context) -> object:
         """A user's mistake ends in one message, with no traceback."""
+        with suppress(ValueError):  # only the main thread may; it lets a draft of the output be removed
+            signal.signal(signal.SIGTERM, lambda *_: sys.exit(128 + signal.SIGTERM))
         try:
             return super().invoke(ctx)
-        except TreecompError as error:
-            raise click.ClickException(str(error)) from error
+        except BrokenPipeError:
+            raise  # click ends quietly
+        except ModuleNotFoundError as error:
+            raise click.ClickException(f"this needs the package {error.name}; install it with pip") from error
+        except (TreecompError, OSError, MemoryError) as error:
+            raise click.ClickException(str(error) or "there is not enough memory") from error
 
 
 @click.group(cls=_Commands, context_settings={"help_option_names": ["-h", "--help"], "show_default": True})
 @click.version_option(package_name="treecomp")
 def main() -> None:
-    """Compile trained trees to native code that returns the source library's exact bits."""
+    """Compile trained trees to native code that returns the source library's exact bits.
+
+    MODEL is an XGBoost, LightGBM, CatBoost or .treecomp file. ROWS is a CSV or Parquet file, or - for standard input.
+    """
+
+
+def _with_model(command: _Command) -> _Command:
+    @click.argument("model", type=_FILE)
+    @click.option("--missing", type=float, help="A value that stands in for NaN in the rows.")
+    @click.option(
+        "--categories", type=click.File("rb"), help='A JSON file of labels in training order: {"COLUMN": [...]}.'
+    )
+    @functools.wraps(command)
+    def with_labels(categories: IO[bytes] | None, **options: Any) -> None:
+        try:
+            labels = json.load(categories) if categories else None
+        except (RecursionError, ValueError) as error:
+            raise InputError(f"the file given for --categories is not JSON: {error}") from None
+        command(categories=labels, **options)
+
+    return with_labels
+
+
+def _with_dialect(command: _Command) -> _Command:
+    @click.option("--separator", help=r"Between a CSV file's cells, such as ; or \t. By default, what its header uses.")
+    @click.option("--skip", type=click.IntRange(0), default=0, help="Lines before the header, such as a title.")
+    @click.option("--no-header", is_flag=True, help="The first line is a row, and columns go by position.")
+    @click.option("--decimal-comma", is_flag=True, help="Numbers are written as 1,5.")
+    @click.option("--encoding", default="utf-8", help="Such as utf-16 or cp1252.")
+    @functools.wraps(command)
+    def with_dialect(
+        separator: str | None, skip: int, no_header: bool, decimal_comma: bool, encoding: str, **options: Any
+    ) -> None:
+        separator = "\t" if separator in (r"\t", "tab") else separator
+        command(dialect=Dialect(separator, skip, not no_header, decimal_comma, encoding), **options)
+
+    return with_dialect
+
+
+def _load(model: Path, missing: float | None, categories: Any) -> "Forest":
+    from treecomp.importers import load
+
+    return load(model, missing=missing, categories=categories)
 
 
 @main.command("compile", epilog="Example: treecomp compile model.json -o churn.h --name churn")
-@click.argument("model", type=click.Path(path_type=Path))
-@click.option("-o", "--output", required=True, type=click.Path(path_type=Path), help="A .h, .c, .ll, .o or .so file.")
+@_with_model
+@click.option("-o", "--output", required=True, type=_FILE, help="A .h, .c, .ll, .o or .so file.")
 @click.option("--name", default="model", help="Starts every symbol, as in NAME_predict.")
-@click.option("--strategy", type=click.Choice(STRATEGIES), default="auto", help="All give the same bits.")
-@click.option("--input", type=click.Choice(INPUTS), default="float32")
-@click.option("--optimize", type=click.Choice(OPTIMIZATIONS))
-@click.option("--precision", type=click.Choice(PRECISIONS), default="exact")
-@click.option("--max-flash", type=int)
-@click.option("--self-test", is_flag=True)
-@click.option("--target", type=click.Choice(list(PLATFORMS)))
-@click.option("--missing", type=float, help="A value that stands in for NaN in the rows.")
-@click.option("--categories", type=click.File("rb"), help='A JSON file of labels in training order: {"COLUMN": [...]}.')
-def compile_command(model: Path, output: Path, categories: BinaryIO | None, **options: Any) -> None:
-    """Write MODEL, an XGBoost, LightGBM or CatBoost file, as source code."""
-    export(model, output, categories=_json(categories) if categories else None, **options)
+@click.option("--strategy", type=click.Choice(choices.STRATEGIES), default="auto", help="All give the same bits.")
+@click.option("--input", type=click.Choice(choices.INPUTS), default="float32", help="The type of a row's values.")
+@click.option(
+    "--optimize", type=click.Choice(choices.OPTIMIZATIONS), help="For embedded code. A header's default is size."
+)
+@click.option("--precision", type=click.Choice(choices.PRECISIONS), default="exact", help="Of leaves and sums.")
+@click.option("--max-flash", type=int, metavar="BYTES", help="Fail if the model needs more.")
+@click.option("--self-test", is_flag=True, help="Add NAME_self_test, which checks some rows on the device.")
+@click.option("--target", type=click.Choice(choices.TARGETS), help="The machine that a .o file is for.")
+@_as_json
+def compile_command(model: Path, output: Path, as_json: bool, **options: Any) -> None:
+    """Write MODEL as a header, source code or a library."""
+    from treecomp.cli.reports import show
+    from treecomp.exporters import export
+
+    if output.exists() and model.exists() and output.samefile(model):
+        raise BuildError(f"{output} is the model itself; write to another file")
+    report = export(model, output, **options)
+    if as_json or report.flash_bytes:
+        show(vars(report), as_json)
 
 
-def _json(file: BinaryIO) -> Any:
-    try:
-        return json.load(file)
-    except (RecursionError, ValueError) as error:
-        raise InputError(f"{file.name}: this is not JSON: {error}") from None
+@main.command(epilog="Example: treecomp predict model.json customers.csv --proba --keep id -o scores.csv")
+@_with_model
+@click.argument("rows", type=_FILE)
+@click.option("-o", "--output", type=_FILE, help="A .csv or .parquet file. By default, CSV on standard output.")
+@click.option("--raw", is_flag=True, help="Give the margins.")
+@click.option("--proba", is_flag=True, help="Give each class's probability.")
+@click.option("--keep", multiple=True, metavar="COLUMN", help="Copy this column to the output. May be repeated.")
+@_with_dialect
+def predict(
+    rows: Path, output: Path | None, raw: bool, proba: bool, keep: tuple[str, ...], dialect: Dialect, **source: Any
+) -> None:
+    """Score ROWS, with one line of output for each, in order."""
+    from treecomp.cli.predicting import score_file
+
+    if raw and proba:
+        raise click.UsageError("choose one of --raw and --proba")
+    _refuse_overwriting(output, rows, source["model"])
+    score_file(
+        _load(**source), rows, dialect, "predict_raw" if raw else "predict_proba" if proba else "predict", keep, output
+    )
+
+
+@main.command(epilog="Example: treecomp train customers.csv --target left --ignore id -o churn.treecomp")
+@click.argument("rows", type=_FILE)
+@click.option("--target", required=True, metavar="COLUMN", help="The column to predict.")
+@click.option("-o", "--output", required=True, type=_FILE, help="The .treecomp file to write.")
+@click.option(
+    "--estimator", type=click.Choice(["boosting", "forest", "bagging", "adaboost", "tree"]), default="boosting"
+)
+@click.option(
+    "--task",
+    type=click.Choice(["classification", "regression"]),
+    help="By default, text or up to 20 whole numbers are classes.",
+)
+@click.option(
+    "--set", "settings", multiple=True, metavar="NAME=VALUE", help="A parameter, such as max_depth=4. May be repeated."
+)
+@click.option("--categorical", multiple=True, metavar="COLUMN", help="Read this column as labels. May be repeated.")
+@click.option("--ignore", multiple=True, metavar="COLUMN", help="Leave this column out. May be repeated.")
+@click.option(
+    "--holdout", type=click.FloatRange(0, 1, max_open=True), default=0.2, help="The share of rows to measure on."
+)
+@click.option("--cv", type=click.IntRange(2), metavar="FOLDS", help="Measure by cross-validation instead.")
+@click.option("--seed", type=click.IntRange(0, 2**32 - 1), default=0)
+@_with_dialect
+@_as_json
+def train(rows: Path, output: Path, as_json: bool, **options: Any) -> None:
+    """Measure a model on held-out ROWS, then fit it to all of them."""
+    from treecomp.cli.reports import show
+    from treecomp.cli.training import train_on_file
+
+    _refuse_overwriting(output, rows)
+    show(train_on_file(rows, output, **options), as_json)
+
+
+@main.command(epilog="Example: treecomp inspect model.json --tree 0 --format svg > tree.svg")
+@_with_model
+@click.option("--tree", type=int, metavar="NUMBER", help="Draw this tree instead, counting from 0.")
+@click.option("--format", type=click.Choice(["text", "dot", "tikz", "svg"]), help="Of the drawing. By default, text.")
+@click.option("--max-depth", type=click.IntRange(0), help="The levels to draw.")
+@_as_json
+def inspect(tree: int | None, format: str | None, max_depth: int | None, as_json: bool, **source: Any) -> None:
+    """Describe MODEL, or draw one of its trees."""
+    from treecomp import drawing
+    from treecomp.cli.inspecting import describe
+    from treecomp.cli.reports import show
+
+    if tree is None and format is None and max_depth is None:
+        show(describe(_load(**source)), as_json)
+    else:
+        click.echo(
+            getattr(drawing, f"to_{format or 'text'}")(_load(**source), tree or 0, max_depth=max_depth), nl=False
+        )
+
+
+@main.command(epilog="Example: treecomp check model.json")
+@_with_model
+@click.argument("rows", type=_FILE, required=False)
+@_with_dialect
+@_as_json
+def check(rows: Path | None, dialect: Dialect, as_json: bool, **source: Any) -> None:
+    """Compare compiled margins with the source library's, bit for bit.
+
+    Without ROWS, it makes rows from the model's own thresholds. The exit status is 1 if any margin differs.
+    """
+    from treecomp.cli.checking import compare
+    from treecomp.cli.reports import show
+
+    show(report := compare(source["model"], _load(**source), rows, dialect), as_json)
+    sys.exit(int(report["rows_that_differ"] > 0))
+
+
+@main.command(epilog="Example: treecomp bench model.json")
+@_with_model
+@click.argument("rows", type=_FILE, required=False)
+@_with_dialect
+@_as_json
+def bench(rows: Path | None, dialect: Dialect, as_json: bool, **source: Any) -> None:
+    """Time the compiled model beside its source library, on one thread."""
+    from treecomp.cli.checking import time_both
+    from treecomp.cli.reports import show
+
+    show(time_both(source["model"], _load(**source), rows, dialect), as_json)
+
+
+def _refuse_overwriting(output: Path | None, *inputs: Path) -> None:
+    if output and output.is_file() and any(path.exists() and output.samefile(path) for path in inputs):
+        raise InputError(f"{output} is also an input, which would be lost; write to another file")

@@ -9,12 +9,22 @@ from pathlib import Path
 from treecomp.atomic import replacing
 from treecomp.backends.host import host_target
 from treecomp.backends.platforms import PLATFORMS, Platform, this_platform
+from treecomp.choices import (
+    INPUTS,
+    OPTIMIZATIONS,
+    PRECISIONS,
+    TARGETS,
+    InputName,
+    Optimize,
+    Precision,
+    StrategyName,
+    TargetName,
+)
 from treecomp.errors import InputError
 from treecomp.exporters.program import Program, Report, for_batches, for_embedding
 from treecomp.importers import CategoryLabels, Source, load
 from treecomp.ir import Forest
-from treecomp.strategies.embedded import INPUTS, OPTIMIZATIONS, PRECISIONS, InputName, Optimize, Options, Precision
-from treecomp.strategies.planner import StrategyName
+from treecomp.strategies.embedded import Options
 
 _SUFFIXES, _BINARIES = (".h", ".c", ".ll", ".o", ".so"), (".o", ".so")
 _NAME = re.compile(r"(?!treecomp(_|$))[a-z][a-z0-9_]*", re.ASCII | re.IGNORECASE)
@@ -32,7 +42,7 @@ def export(
     precision: Precision = "exact",
     max_flash: int | None = None,
     self_test: bool = False,
-    target: str | None = None,
+    target: TargetName | None = None,
     missing: float | None = None,
     categories: CategoryLabels | None = None,
 ) -> Report:
@@ -76,7 +86,7 @@ def _check_choice(what: str, given: object, choices: tuple[str, ...]) -> None:
         raise InputError(f"{what} must be one of {', '.join(choices)}, not {given!r}")
 
 
-def _platform(path: Path, target: str | None) -> Platform:
+def _platform(path: Path, target: TargetName | None) -> Platform:
     header = path.with_suffix(".h")
     if path.suffix in _BINARIES and header.is_file() and _DECLARES not in header.read_bytes():
         raise InputError(
@@ -84,7 +94,7 @@ def _platform(path: Path, target: str | None) -> Platform:
         )
     if target is None:
         return this_platform()
-    _check_choice("target", target, tuple(PLATFORMS))
+    _check_choice("target", target, TARGETS)
     if path.suffix != ".o":
         raise InputError("a target is for a .o file; a header suits any CPU, and a .so is for this machine's kind")
     return PLATFORMS[target]

@@ -6,15 +6,15 @@ from itertools import product
 
 import numpy as np
 
+from treecomp.choices import OPTIMIZATIONS, PRECISIONS, InputName, StrategyName
 from treecomp.errors import InputError
 from treecomp.ir import Forest
 from treecomp.kernel.footprint import Footprint, footprint
 from treecomp.kernel.program import Kernel
 from treecomp.kernel.target import Target
 from treecomp.kernel.types import Number, number_of
-from treecomp.strategies.embedded import OPTIMIZATIONS, PRECISIONS, InputName, Options, lower_embedded
+from treecomp.strategies.embedded import Options, lower_embedded
 from treecomp.strategies.interface import lower_interface
-from treecomp.strategies.planner import StrategyName
 
 
 @dataclass(frozen=True)

@@ -82,6 +82,8 @@ def _from_object(source: Any) -> Forest:
         return _from_bytes(bytes(source))
     if isinstance(source, dict):
         return _from_document(source)
+    if isinstance(compiled := getattr(source, "forest", None), Forest):
+        return compiled
     if hasattr(type(source), "named_steps"):
         raise ModelError(
             "a pipeline's transformers are not trees; compile its last step and put that in its place: "

@@ -2,11 +2,12 @@
 
 import importlib
 from functools import cached_property
-from typing import Any, Literal
+from typing import Any
 
 import numpy as np
 
 from treecomp.backends.host import host_target
+from treecomp.choices import Backend, StrategyName
 from treecomp.errors import InputError, ModelError
 from treecomp.importers import CategoryLabels, Source, load
 from treecomp.ir import Array, Forest
@@ -16,9 +17,7 @@ from treecomp.predict.runner import Runner
 from treecomp.predict.tables import SparseTable
 from treecomp.predict.threads import usable_cpus
 from treecomp.strategies.batch import Answer, answer_width, lower
-from treecomp.strategies.planner import StrategyName
 
-Backend = Literal["llvm", "c"]
 # Imported on first use, so that the LLVM path never loads jinja2.
 _BUILDERS = {"llvm": "treecomp.backends.llvm_jit", "c": "treecomp.backends.c_build"}
 
@@ -30,7 +29,7 @@ class CompiledModel(PipelineStep):
     sequence, or a dict by column name.
     """
 
-    def __init__(self, forest: Forest, backend: Backend, strategy: StrategyName, threads: int) -> None:
+    def __init__(self, forest: Forest, backend: Backend, strategy: StrategyName, threads: int | None) -> None:
         self.forest, self._backend, self._strategy, self._threads = forest, backend, strategy, threads
         self._dense_runner = self._build(sparse=False)
         self._shapes = {answer: (width,) * (width > 1) for answer in Answer for width in [answer_width(forest, answer)]}
@@ -83,6 +82,10 @@ class CompiledModel(PipelineStep):
             raise ModelError(f"this model ({self.forest.description}) is no outlier detector; use predict")
         return self._answer(as_tables(X, self.forest), Answer.SCORES)
 
+    def __reduce__(self) -> tuple[Any, ...]:
+        """Machine code is never stored: the model is compiled again, for the CPU that loads it."""
+        return CompiledModel, (self.forest, self._backend, self._strategy, self._threads)
+
     def __repr__(self) -> str:
         return f"<CompiledModel: {self.forest.description}; {self.forest.summary}>"
 
@@ -119,7 +122,7 @@ class CompiledModel(PipelineStep):
     def _build(self, sparse: bool) -> Runner:
         kernel = lower(self.forest, self._strategy, host_target(), sparse=sparse)
         code = importlib.import_module(_BUILDERS[self._backend]).build(kernel)
-        return Runner(self.forest, code, self._threads, sparse=sparse)
+        return Runner(self.forest, code, self._threads or usable_cpus(), sparse=sparse)
 
 
 def compile(
@@ -141,4 +144,4 @@ def compile(
     if threads is not None and not (hasattr(threads, "__index__") and threads >= 1):
         raise InputError(f"threads must be a whole number from 1 up, or None for all CPUs, not {threads!r}")
     forest = load(source, missing=missing, categories=categories)
-    return CompiledModel(forest, backend, strategy, threads or usable_cpus())
+    return CompiledModel(forest, backend, strategy, threads)

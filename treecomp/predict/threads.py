@@ -8,15 +8,17 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
-_CPU_QUOTA = Path("/sys/fs/cgroup/cpu.max")
+_CGROUP = Path("/sys/fs/cgroup")
+_QUOTA_FILES = [("cpu.max",), ("cpu/cpu.cfs_quota_us", "cpu/cpu.cfs_period_us")]  # in versions 2 and 1 of cgroups
 
 
 def usable_cpus() -> int:
     """The CPUs that this process may run on, within its container's quota."""
     cpus = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
-    with suppress(OSError, ValueError):  # no cgroup, or no quota
-        quota, period = map(int, _CPU_QUOTA.read_text().split())
-        return min(cpus, math.ceil(quota / period))
+    for names in _QUOTA_FILES:
+        with suppress(OSError, ValueError):  # no such cgroup, or no quota
+            quota, period = (int(word) for name in names for word in (_CGROUP / name).read_text().split())
+            return min(cpus, math.ceil(quota / period)) if quota > 0 else cpus
     return cpus
 
 

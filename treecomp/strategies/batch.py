@@ -2,6 +2,7 @@
 
 from enum import IntEnum
 
+from treecomp.choices import StrategyName
 from treecomp.ir import Forest
 from treecomp.kernel.builder import Builder
 from treecomp.kernel.program import Function, Kernel
@@ -11,7 +12,7 @@ from treecomp.kernel.values import Constant, Value, coerce
 from treecomp.passes import simplify
 from treecomp.strategies import outputs
 from treecomp.strategies.blocks import STRIDE
-from treecomp.strategies.planner import StrategyName, plan
+from treecomp.strategies.planner import plan
 from treecomp.strategies.readers import DenseReader, Reader, SparseReader
 
 ROW_TYPES = (F32, F64)

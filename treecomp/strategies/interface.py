@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import replace
 
+from treecomp.choices import StrategyName
 from treecomp.ir import Forest
 from treecomp.kernel.builder import CACHE_LINE, Builder
 from treecomp.kernel.program import Kernel
@@ -14,7 +15,6 @@ from treecomp.strategies import outputs
 from treecomp.strategies.batch import Batch
 from treecomp.strategies.blocks import Rows
 from treecomp.strategies.entries import Entries
-from treecomp.strategies.planner import StrategyName
 from treecomp.strategies.readers import DenseReader
 
 

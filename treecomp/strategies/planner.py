@@ -2,10 +2,10 @@
 
 import math
 from dataclasses import dataclass
-from typing import Literal, get_args
 
 import numpy as np
 
+from treecomp.choices import STRATEGIES, StrategyName
 from treecomp.errors import InputError
 from treecomp.ir import Forest
 from treecomp.kernel.builder import Builder
@@ -17,9 +17,6 @@ from treecomp.strategies.branches import Branches
 from treecomp.strategies.one_by_one import OneByOne
 from treecomp.strategies.rulers import Rulers
 from treecomp.strategies.walk import Walk
-
-StrategyName = Literal["auto", "bitsliced", "walk", "branches"]
-STRATEGIES: tuple[StrategyName, ...] = get_args(StrategyName)
 
 # Nanoseconds, as measured on the benchmark's machine. Only their ratios matter.
 _MASK_READ, _MASK_MADE, _BLOCK_A_TREE, _BLOCK_A_RULER, _WALK_STEP = 0.4, 1.0, 10.0, 40.0, 0.8
@@ -51,13 +48,13 @@ def plan(k: Builder, forest: Forest, strategy: StrategyName) -> Plan:
         return Plan(k, Branches(k, forest))
     rulers = Rulers.of(forest)
     walk = Walk(k, forest, rulers)
-    least_rows = _break_even(forest, rulers, k.target) if strategy == "auto" else 0
+    least_rows = break_even(forest, rulers, k.target) if strategy == "auto" else 0
     if strategy == "walk" or least_rows > BLOCK_ROWS or not len(forest.trees):
         return Plan(k, walk)
     return Plan(k, walk, BitSliced(k, forest, rulers), least_rows)
 
 
-def _break_even(forest: Forest, rulers: Rulers, target: Target) -> int:
+def break_even(forest: Forest, rulers: Rulers, target: Target) -> int:
     """The fewest rows for which bit-slicing is quicker. It pays for a whole block, and walking pays by the row."""
     trees = forest.trees
     block = (

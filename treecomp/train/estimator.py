@@ -10,6 +10,7 @@ from sklearn.utils import check_random_state
 
 from treecomp.errors import InputError, ModelError
 from treecomp.ir import Aggregation, Array, Decision, Forest, Output
+from treecomp.ir.importances import by_column
 from treecomp.predict.frame_libraries import library_of
 from treecomp.train import parameters
 from treecomp.train.examples import Examples
@@ -107,9 +108,7 @@ class Estimator(BaseEstimator):  # type: ignore[misc]
 
     def _gains(self, tree: Tree) -> Array:
         blank = self._fitted.blank
-        sources = [table.parts[0].column for table in blank.keyed for _ in range(table.width)]
-        columns = np.append(np.arange(blank.columns.count), sources).astype(int)[blank.features.column]
-        return np.bincount(columns[tree.nodes["feature"]], tree.nodes["gain"], blank.columns.count)
+        return by_column(blank, np.bincount(tree.nodes["feature"], tree.nodes["gain"], len(blank.features)))
 
     def _tree_weights(self) -> Array:
         """How much each tree counts toward the importances."""

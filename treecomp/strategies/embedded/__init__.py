@@ -7,17 +7,6 @@
 """
 
 from treecomp.strategies.embedded.interface import Embedded, lower_embedded
-from treecomp.strategies.embedded.keys import INPUTS, InputName
-from treecomp.strategies.embedded.options import OPTIMIZATIONS, PRECISIONS, Optimize, Options, Precision
+from treecomp.strategies.embedded.options import Options
 
-__all__ = [
-    "INPUTS",
-    "OPTIMIZATIONS",
-    "PRECISIONS",
-    "Embedded",
-    "InputName",
-    "Optimize",
-    "Options",
-    "Precision",
-    "lower_embedded",
-]
+__all__ = ["Embedded", "Options", "lower_embedded"]

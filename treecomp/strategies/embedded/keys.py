@@ -6,7 +6,7 @@ tests is therefore "the key is at least this one", and that key is found by bise
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Any, Literal, get_args
+from typing import Any
 
 import numpy as np
 
@@ -14,9 +14,6 @@ from treecomp.ir import Array, InputRules, interpreter
 from treecomp.kernel.builder import Builder
 from treecomp.kernel.types import BOOL, I32, U32, U64, Number, number_of
 from treecomp.kernel.values import Constant, Value
-
-InputName = Literal["float32", "float64", "int32", "int16", "uint8"]
-INPUTS: tuple[InputName, ...] = get_args(InputName)
 
 
 @dataclass(frozen=True)

@@ -1,14 +1,8 @@
 """The choices that shape an embedded kernel."""
 
 from dataclasses import dataclass
-from typing import Literal, get_args
 
-from treecomp.strategies.embedded.keys import InputName
-
-Optimize = Literal["size", "speed"]
-Precision = Literal["exact", "float32", "fixed32", "fixed16"]
-OPTIMIZATIONS: tuple[Optimize, ...] = get_args(Optimize)
-PRECISIONS: tuple[Precision, ...] = get_args(Precision)
+from treecomp.choices import InputName, Optimize, Precision
 
 
 @dataclass(frozen=True)

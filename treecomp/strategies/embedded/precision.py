@@ -9,10 +9,10 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
+from treecomp.choices import Precision
 from treecomp.errors import InputError
 from treecomp.ir import Array, Forest, Trees
 from treecomp.strategies.core import core_of
-from treecomp.strategies.embedded.options import Precision
 
 _SUM_BITS, _LARGEST_16 = 30, 2**15 - 1  # a sum has one more bit for its errors, and a sign
 _SCALING_ROUNDINGS = 6  # of the divisor, the scale and the bias, and of the step with each

@@ -72,7 +72,7 @@ def _leaf_quantiles(leaves: Array, rows: Array, numbers: Array, weights: Array, 
 
 def _quantile(numbers: Array, weights: Array, share: float) -> float:
     rows, one_leaf = np.arange(len(numbers), dtype=np.uint32), np.zeros(len(numbers), np.uint32)
-    return float(_leaf_quantiles(one_leaf, rows, numbers, weights, share, np.empty(1))[0])
+    return float(_leaf_quantiles(one_leaf, rows, np.array(numbers), weights, share, np.empty(1))[0])
 
 
 def _root(slope: Callable[[float], float], start: float, step: float) -> float:
@@ -157,7 +157,7 @@ def _off_the_edge(means: Array, weights: Array) -> Array:
 
 
 def _log_shares(y: Array, weights: Array, n_classes: int) -> Array:
-    return np.asarray(np.log(_off_the_edge(np.bincount(y[0].astype(int), weights, n_classes) / weights.sum(), weights)))
+    return np.asarray(np.log(_off_the_edge(np.bincount(y[0], weights, n_classes) / weights.sum(), weights)))
 
 
 class Logistic(Loss):

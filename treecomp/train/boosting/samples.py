@@ -22,7 +22,7 @@ class Sampler:
             else np.random.default_rng(0).choice(self.rows[: self.count], _SURVEYED)
         )
         if self._is_fixed:
-            del self._chances, self._spare, self._sides
+            del self._eligible, self._chances, self._spare, self._sides
 
     def draw(self, gradients: Array, hessians: Array, weights: Array, seed: int) -> Array:
         """Gives the weights, which like the derivatives are scaled so that their sums stay unbiased."""

@@ -7,12 +7,13 @@ from treecomp.train.boosting.losses import Loss, Sample
 from treecomp.train.kernels.gains import Limits
 from treecomp.train.kernels.leaves import add_tree, newton_steps
 from treecomp.train.kernels.nodes import Tree
+from treecomp.train.kernels.table import read_only
 
 
 def sample_at(start: Array, y: Array, weights: Array) -> Sample:
     margins = np.repeat(start[:, None], len(weights), axis=1)
     return Sample(
-        np.require(y, np.float64, ["C", "W"]),
+        read_only(y, y.dtype.type),
         np.require(weights, np.float64, ["C", "W"]),
         margins,
         *np.empty((2, *margins.shape)),

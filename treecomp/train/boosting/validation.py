@@ -9,12 +9,12 @@ from treecomp.train.boosting.steps import sample_at
 from treecomp.train.examples import Examples, classes_of, targets_of, weights_of
 from treecomp.train.fitted import leaves_of
 from treecomp.train.kernels.nodes import Tree
-from treecomp.train.kernels.table import Table
+from treecomp.train.kernels.table import Table, read_only
 from treecomp.train.schema import as_table, training_table
 
 
 def target_lines(labels: Array, y: Array) -> Array:
-    return np.array(labels[None] if len(labels) else y.T, np.float64, order="C")
+    return read_only(labels[None], np.int32) if len(labels) else read_only(y.T, np.float64)
 
 
 class Validation:

@@ -1,0 +1,74 @@
+import gzip
+import pickle
+import struct
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+import treecomp
+from tests.forests import ZOO, assert_same_bits, stump
+from tests.test_zoo import CASES, MATCHING, check_margins, rows_of
+from tests.train.tables import churn
+from treecomp import ModelError
+from treecomp.ir import Decision, Output, file
+
+STORED = Path(__file__).parent / "stored"
+
+
+@pytest.mark.parametrize("name", MATCHING)
+def test_every_zoo_model_survives_saving_and_pickling(name, tmp_path):
+    forest = treecomp.load(ZOO / name / CASES[name]["model"])
+    forest.save(path := tmp_path / "model.treecomp")
+    model = pickle.loads(pickle.dumps(treecomp.compile(path, strategy="branches")))
+    check_margins(name, model.predict_raw(rows_of(name)))
+    assert (model.forest.columns, repr(model.forest.rules)) == (forest.columns, repr(forest.rules))
+    np.testing.assert_array_equal(model.forest.output.classes, forest.output.classes, strict=True)
+    for field in "cover", "gain", "value":
+        assert_same_bits(getattr(model.forest.trees.nodes, field), getattr(forest.trees.nodes, field))
+
+
+@pytest.mark.parametrize(
+    "classes", [["é", "b"], [False, True], np.int8([3, 4]), [0.5, 2.0], np.array([1, "a"], object)]
+)
+def test_class_labels_keep_their_type(classes):
+    forest = stump(output=Output(decision=Decision.SCORE_ABOVE, classes=classes))
+    np.testing.assert_array_equal(treecomp.load(file.to_bytes(forest)).output.classes, classes, strict=True)
+
+
+@pytest.mark.parametrize("version", range(1, file.VERSION + 1))
+def test_what_each_format_version_stored_still_opens(version):
+    """These files are never made again. Each model in them was trained on `churn()`."""
+    folder, rows = STORED / str(version), churn(seed=1)[0]
+    expected, pickled = np.load(folder / "expected.npz"), pickle.loads((folder / "models.pickle").read_bytes())
+    for name, answers in expected.items():
+        for model in pickled[name], pickled[f"compiled {name}"], treecomp.compile(folder / f"{name}.treecomp"):
+            np.testing.assert_array_equal(model.predict_proba(rows), answers)
+    assert treecomp.to_text(folder / "tree.treecomp") == treecomp.to_text(pickled["tree"])
+    assert len(pickled["adaboost"].estimators_) == 3
+
+
+@pytest.mark.parametrize(
+    ("damage", "message"),
+    [
+        (
+            lambda whole: whole[:8] + struct.pack("<I", 2) + whole[12:],
+            "format version 2, and this treecomp reads up to 1",
+        ),
+        (lambda whole: whole[:-1], "checksum is wrong"),
+        (lambda whole: whole[:100] + b"x" + whole[101:], "checksum is wrong"),
+        (lambda whole: whole[:12], "cut off"),
+        (lambda whole: gzip.compress(whole + bytes(2**26), 1), "compressed; unpack it first"),
+    ],
+)
+def test_a_newer_or_damaged_file_is_refused(damage, message):
+    with pytest.raises(ModelError, match=message):
+        treecomp.load(damage(file.to_bytes(stump())))
+
+
+def test_a_failed_save_leaves_the_old_file(tmp_path):
+    (path := tmp_path / "model.treecomp").write_text("before")
+    dates = Output(decision=Decision.SCORE_ABOVE, classes=np.array(["2020", "2021"], "M8[D]"))
+    with pytest.raises(ModelError, match="cannot be saved"):
+        stump(output=dates).save(path)
+    assert [(own.name, own.read_text()) for own in tmp_path.iterdir()] == [("model.treecomp", "before")]

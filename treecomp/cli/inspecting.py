@@ -1,0 +1,53 @@
+"""`treecomp inspect`: what a model is, and how it would be run here."""
+
+import numpy as np
+
+from treecomp.backends.host import host_target
+from treecomp.cli.reports import Report, ranked
+from treecomp.ir import Coding, Forest
+from treecomp.ir.importances import importances
+from treecomp.passes import simplify
+from treecomp.strategies.blocks import BLOCK_ROWS
+from treecomp.strategies.core import core_of
+from treecomp.strategies.planner import break_even
+from treecomp.strategies.rulers import Rulers
+
+
+def describe(forest: Forest) -> Report:
+    trees, columns, (measure, shares) = forest.trees, forest.columns, importances(forest)
+    (source, _, objective), names = (
+        forest.description.partition(", "),
+        columns.names or [f"x[{j}]" for j in range(columns.count)],
+    )
+    labels = {
+        names[j]: list(own.labels) if own.coding is Coding.LABELS else own.coding.name.lower().replace("_", " ")
+        for j, own in sorted(columns.categories.items())
+    }
+    return {
+        "source": source,
+        "objective": objective,
+        "transform": forest.output.transform.name.lower().replace("_", " "),
+        "outputs": forest.n_outputs,
+        "classes": None if forest.output.classes is None else forest.output.classes.tolist(),
+        "size": {
+            "trees": len(trees),
+            "splits": len(trees.splits),
+            "leaves": len(trees.leaves),
+            "depth": int(np.max(trees.height, initial=0)),
+        },
+        "strategy": _strategy(forest),
+        "features": list(names),
+        "categories": labels or None,
+        "importance_measure": measure,
+        "importances": ranked(names, shares),
+    }
+
+
+def _strategy(forest: Forest) -> str:
+    core, target = core_of(simplify(forest), staged=bool(forest.keyed)), host_target()
+    least = break_even(core, Rulers.of(core), target)
+    return (
+        "walk"
+        if least > BLOCK_ROWS or not len(core.trees)
+        else f"bitsliced ({target.name}) from {least} rows, and walk for fewer"
+    )

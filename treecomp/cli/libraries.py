@@ -1,0 +1,105 @@
+"""A model file in the library that wrote it, as a function from rows to margins on one thread.
+
+Rows are float64, with codes for categories. A hashed column's labels come apart, by column.
+"""
+
+from collections.abc import Callable
+from pathlib import Path
+
+import numpy as np
+
+from treecomp.errors import ModelError
+from treecomp.ir import Array, Forest, file, interpreter
+from treecomp.predict.columns import Labelled, encode
+
+Labels = dict[int, Array]
+Oracle = Callable[[Array, Labels], Array]
+
+
+def oracle_for(path: Path, forest: Forest) -> tuple[str, Oracle]:
+    """Its name and version, and the function."""
+    with path.open("rb") as opened:
+        start = opened.read(len(file.MAGIC))
+    if start == file.MAGIC:  # its library, if it had one, cannot read it
+        return "treecomp's plain interpreter", lambda rows, labels: interpreter.margins(
+            forest, rows, _hashes(forest, labels)
+        )
+    loader = {"XGBoost": _xgboost, "LightGBM": _lightgbm, "CatBoost": _catboost}[
+        forest.description.replace(",", " ").split()[0]
+    ]
+    try:
+        return loader(path, forest, start.lstrip(b"\xef\xbb\xbf \r\n").startswith(b"{"))
+    except ImportError:
+        raise
+    except Exception as error:  # each library has errors of its own
+        raise ModelError(f"{path}: its own library cannot load it here: {str(error).splitlines()[0]}") from None
+
+
+def _hashes(forest: Forest, labels: Labels) -> Array | None:
+    columns = [
+        encode(Labelled.of(labels[j]), forest.columns.categories[j], f"column {j}")[:] for j in forest.columns.hashed
+    ]
+    return np.stack(columns, axis=1) if columns else None
+
+
+def _stand_in(forest: Forest) -> float:
+    return float(forest.features.missing_from[0]) if len(forest.features) else np.nan
+
+
+def _xgboost(path: Path, forest: Forest, is_json: bool) -> tuple[str, Oracle]:
+    import xgboost
+
+    booster = xgboost.Booster({"nthread": 1}, model_file=bytearray(path.read_bytes()))
+    attributes, missing = booster.attributes(), _stand_in(forest)
+    is_wrapper = "scikit_learn" in attributes
+    rounds = (0, int(attributes.get("best_iteration") or 0) + 1 if is_wrapper and "best_iteration" in attributes else 0)
+    is_in_place = is_wrapper or '"dart"' not in booster.save_config()  # DART rounds otherwise there
+
+    def margins(rows: Array, labels: Labels) -> Array:
+        if is_in_place:
+            return np.asarray(booster.inplace_predict(rows, rounds, "margin", missing, validate_features=False))
+        table = xgboost.DMatrix(
+            rows, missing=missing, feature_types=booster.feature_types, enable_categorical=True, nthread=1
+        )
+        return np.asarray(booster.predict(table, output_margin=True, validate_features=False))
+
+    return f"XGBoost {xgboost.__version__}", margins
+
+
+def _lightgbm(path: Path, forest: Forest, is_json: bool) -> tuple[str, Oracle]:
+    import lightgbm
+
+    if is_json:
+        raise ValueError("LightGBM reads only its text format, which save_model writes")
+    booster, missing = lightgbm.Booster(model_str=path.read_text("utf-8-sig")), _stand_in(forest)
+    has_stand_in = np.all(forest.features.missing_from == forest.features.missing_to)
+
+    def margins(rows: Array, labels: Labels) -> Array:
+        return np.asarray(
+            booster.predict(
+                np.where(rows == missing, np.nan, rows) if has_stand_in else rows, raw_score=True, num_threads=1
+            )
+        )
+
+    return f"LightGBM {lightgbm.__version__}", margins
+
+
+def _catboost(path: Path, forest: Forest, is_json: bool) -> tuple[str, Oracle]:
+    import catboost
+
+    model, missing = catboost.CatBoost().load_model(str(path), "json" if is_json else "cbm"), _stand_in(forest)
+
+    def margins(rows: Array, labels: Labels) -> Array:
+        given = rows if np.isnan(missing) else np.where(rows.astype(np.float32) == missing, np.nan, rows)
+        return np.asarray(model.predict(with_labels(given, labels), "RawFormulaVal", thread_count=1))
+
+    return f"CatBoost {catboost.__version__}", margins
+
+
+def with_labels(rows: Array, labels: Labels) -> Array:
+    if not labels:
+        return rows
+    mixed = rows.astype(object)
+    for column, own in labels.items():
+        mixed[:, column] = own
+    return mixed
