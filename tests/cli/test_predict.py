@@ -19,7 +19,11 @@ COMMAND = [sys.executable, "-m", "treecomp", "predict", "model.treecomp"]
 
 
 def parsed(text, **options):
-    return pd.read_csv(io.StringIO(text), float_precision="round_trip", **options)
+    return pd.read_csv(
+        io.StringIO(text),
+        converters={name: float for name in text.split("\n")[0].split(",") if name.startswith(("proba", "margin"))},
+        **options,
+    )
 
 
 def test_answers_come_in_order_and_read_back_exactly(run, customers, forest):

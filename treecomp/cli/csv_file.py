@@ -18,7 +18,7 @@ from treecomp.cli.dialect import Dialect
 from treecomp.errors import InputError
 
 MISSING_WORDS = ("", "na", "n/a", "#n/a", "<na>", "nan", "null", "none")  # in any case
-_BATCH_VALUES, _LONGEST_HEADER = 2**20, 2**24
+_BATCH_VALUES, _BUFFER_BYTES, _LONGEST_HEADER = 2**20, 2**23, 2**24
 _SETTINGS: dict[str, Any] = {
     "autoinstall_known_extensions": False,
     "autoload_known_extensions": False,
@@ -38,6 +38,7 @@ class CsvFile:
         self._path, self.label, self._dialect, self.n_blank = path, label, dialect, 0
         self._connection = duckdb.connect(config=_SETTINGS)
         self._connection.execute("SET enable_progress_bar = false")
+        self._connection.execute("SET streaming_buffer_size = '8MB'")  # so that it reads on while a batch is scored
         self.header_line, first = self._first_record()
         self._separator = dialect.separator or self._guessed_separator(first, folder)
         if len(self._separator) != 1 or self._separator in '"\r\n':
@@ -79,14 +80,12 @@ class CsvFile:
     def batches(self, numbers: Sequence[int], texts: Sequence[int]) -> Iterator[list[Any]]:
         """Arrow arrays: these columns as floats, with a null for a cell that is no number, and then those as text."""
         count = len(self.names)
-        is_blank = " AND ".join(f"coalesce(trim(c{j}), '') = ''" for j in range(count))
-        wanted = [
-            *(self._as_number(f"c{j}") for j in numbers),
-            *(f"c{j}" for j in texts),
-            f"CASE WHEN {is_blank} THEN true ELSE false END",
-        ]
+        joined = ", ".join(f"c{j}" for j in range(count))
+        is_blank = f"CASE WHEN trim(c0) <> '' THEN false ELSE trim(concat({joined})) = '' END"
+        wanted = [*(self._as_number(f"c{j}") for j in numbers), *(f"c{j}" for j in texts), is_blank]
         layout: dict[str, Any] = {
             "delimiter": self._separator,
+            "buffer_size": _BUFFER_BYTES,
             "skiprows": self.header_line - (not self._dialect.has_header),
             "columns": {f"c{j}": "VARCHAR" for j in range(count)},
         }
@@ -104,10 +103,10 @@ class CsvFile:
 
     def _as_number(self, cell: str) -> str:
         text = f"replace(replace({cell}, '.', '!'), ',', '.')" if self._dialect.decimal_comma else cell
-        words = f"lower(trim(coalesce({cell}, '')))"
-        truth = f"WHEN {words} = 'true' THEN 1 WHEN {words} = 'false' THEN 0"
-        spelled = f"CASE WHEN {words} IN {MISSING_WORDS} THEN 'nan'::DOUBLE {truth} END"
-        return f"coalesce(try_cast({text} AS DOUBLE), {spelled})"
+        # Each part stands once: DuckDB would work a repeated one out for every row, not just for those that need it.
+        word = f"list_position({[*MISSING_WORDS, 'true', 'false']}, lower(trim({cell})))"
+        spelled = f"({['nan'] * len(MISSING_WORDS) + ['1', '0']}::DOUBLE[])[{word}]"
+        return f"coalesce(try_cast({text} AS DOUBLE), CASE WHEN {cell} IS NULL THEN 'nan'::DOUBLE ELSE {spelled} END)"
 
     def _explained(self, message: str) -> InputError:
         line = re.search(r"Line: (\d+)", message)

@@ -4,7 +4,7 @@ import codecs
 import re
 from pathlib import Path
 
-_CHUNK = 2**22
+_CHUNK = 2**18  # which stays in the cache while it is searched
 
 
 def plain_text(path: Path, encoding: str, folder: Path) -> Path:
