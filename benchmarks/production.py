@@ -65,7 +65,7 @@ def on_clusters():
     from distributed import Client, LocalCluster
     from pyspark.ml.functions import array_to_vector
     from pyspark.sql import SparkSession, functions
-    from xgboost.spark import SparkXGBClassifierModel
+    from xgboost.spark import SparkXGBClassifier, SparkXGBClassifierModel
 
     def row(name, ours, theirs):
         ours, theirs = best_seconds(ours, 2), best_seconds(theirs, 2)
@@ -95,7 +95,7 @@ def on_clusters():
         frame, classifier = spark.read.parquet(path), xgboost.XGBClassifier(n_jobs=1)
         classifier.load_model(_WORKLOAD.source())
         theirs, vectors = (
-            SparkXGBClassifierModel(classifier),
+            SparkXGBClassifier()._copyValues(SparkXGBClassifierModel(classifier)),
             frame.select(array_to_vector(functions.array(*table)).alias("features")),
         )
         yield row(

@@ -76,6 +76,7 @@ SAME = {
     "blank rows": lambda text: "\n" + text.replace("\n", "\n\n,,,,,\n", 3) + "\n\n",
     "mixed line ends": lambda text: text.replace("\n", "\r\n", 9).replace("\r\n", "\r", 2),
     "lines of spaces": lambda text: text.replace("\n", "\n  \n", 3),
+    "a line break in a name": lambda text: text.replace(",id,", ',"id\n",', 1),
     "padding": lambda text: text.replace(",", " , "),
     "names in capitals": lambda text: text.split("\n")[0].upper() + text[text.index("\n") :],
     "another order": lambda text: "".join(",".join(line.split(",")[::-1]) + "\n" for line in text.splitlines()),
@@ -85,6 +86,7 @@ AMBIGUOUS = {
     "a title": (lambda text: "Customers\n" + text, "--skip 1", "line 1 reads 'Customers'"),
     "a title in a spreadsheet": (lambda text: "Customers,,,,,\n" + text, "--skip 1", "line 1 reads"),
     "decimal commas": (lambda text: text.replace(",", ";").replace(".", ","), "--decimal-comma", "line 2 has '"),
+    "a title with a quote": (lambda text: 'On 3.5" disks\n' + text, "--skip 1", "line 1"),
     "UTF-16": (lambda text: text.encode("utf-16"), "--encoding utf-16", "line 1 is not UTF-8"),
     "cp1252": (lambda text: text.replace("00003", "é").encode("cp1252"), "--encoding cp1252", "line 5 is not UTF-8"),
 }

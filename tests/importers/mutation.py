@@ -36,7 +36,7 @@ def _mutated(whole, numbers, rng):
     return whole[:start] + _NUMBERS[rng.integers(len(_NUMBERS))] + whole[stop:]
 
 
-def _sealed(header, arrays):
+def sealed(header, arrays):
     """With a checksum that fits, or nothing behind it would be tested."""
     return struct.pack("<8sIIQ", file.MAGIC, 1, zlib.crc32(header + arrays), len(header)) + header + arrays
 
@@ -55,9 +55,7 @@ def run(name, count):
         else:
             in_header = rng.random() < 0.6
             content = (
-                _sealed(_mutated(whole, numbers, rng), arrays)
-                if in_header
-                else _sealed(whole, _mutated(arrays, [], rng))
+                sealed(_mutated(whole, numbers, rng), arrays) if in_header else sealed(whole, _mutated(arrays, [], rng))
             )
         try:
             forest = treecomp.load(content)

@@ -8,6 +8,7 @@ import pytest
 
 import treecomp
 from tests.forests import ZOO, assert_same_bits, stump
+from tests.importers.mutation import sealed
 from tests.test_zoo import CASES, MATCHING, check_margins, rows_of
 from tests.train.tables import churn
 from treecomp import ModelError
@@ -64,6 +65,14 @@ def test_what_each_format_version_stored_still_opens(version):
 def test_a_newer_or_damaged_file_is_refused(damage, message):
     with pytest.raises(ModelError, match=message):
         treecomp.load(damage(file.to_bytes(stump())))
+
+
+def test_a_small_file_cannot_ask_for_much_memory():
+    whole = file.to_bytes(stump(output=Output(decision=Decision.SCORE_ABOVE, classes=["a", "b"])))
+    end = 24 + int.from_bytes(whole[16:24], "little")
+    header = whole[24:end].replace(b'"a",', b'"a",' * 100_000 + b'"' + b"a" * 100_000 + b'",')
+    with pytest.raises(ModelError, match="class labels are too long"):
+        treecomp.load(sealed(header, whole[end:]))
 
 
 def test_a_failed_save_leaves_the_old_file(tmp_path):

@@ -27,6 +27,7 @@ from treecomp.ir.trees import LinearLeaves, Nodes, Trees
 MAGIC, VERSION = b"\x89TREES\r\n", 1
 _PREAMBLE = struct.Struct("<8sIIQ")  # the magic, the version, the CRC-32 of all that follows, and the header's length
 _STORED_TYPES = ("|b1", "|i1", "<i2", "<i4", "<i8", "<u8", "<f4", "<f8")
+_MOST_LABEL_CHARACTERS = 2**25
 _FLOATS: dict[str, Any] = {"float32": np.float32, "float64": np.float64}
 
 
@@ -174,6 +175,8 @@ def _output(output: dict[str, Any]) -> Output:
         name, labels = output["classes"]["type"], list(output["classes"]["labels"])
         is_plain = name in ("str", "object", "bool") or (name in np.sctypeDict and np.dtype(name).kind in "iuf")
         require(is_plain and all(isinstance(label, Label) for label in labels), "its class labels are not plain values")
+        longest = max((len(str(label)) for label in labels), default=0)  # NumPy gives every text that much room
+        require(name != "str" or longest * len(labels) <= _MOST_LABEL_CHARACTERS, "its class labels are too long")
         classes = np.array(labels, name)
     return Output(
         transform=Transform[output["transform"]],
