@@ -15,7 +15,8 @@ def strategy(request):
     return request.param
 
 
-@pytest.fixture
-def build(backend, strategy):
-    """`treecomp.compile`, once for each back-end and strategy."""
+@pytest.fixture(params=["llvm-auto", *(f"{b}-{s}" for b in ("llvm", "c") for s in ("branches", "walk", "bitsliced"))])
+def build(request):
+    """`treecomp.compile`, once for each back-end and strategy. `auto` only joins two of those in one kernel."""
+    backend, strategy = request.param.split("-")
     return functools.partial(treecomp.compile, backend=backend, strategy=strategy)

@@ -121,7 +121,7 @@ def test_symmetric_growth_picks_each_levels_best_test():
 
 
 def test_depth_wise_growth_fills_each_level_before_the_next():
-    X, y = np.arange(512.0)[:, None], np.r_[np.arange(256) * 1e-3, 1e4 + np.arange(256)]
+    X, y = np.arange(512.0)[:, None], np.r_[np.arange(256) / 20, 1000 + np.arange(256)]
     depths = [
         regressor(growth=growth, max_leaf_nodes=4, n_estimators=1, min_samples_leaf=1).fit(X, y).forest_.trees.height[0]
         for growth in GROWTHS[:2]

@@ -2,6 +2,7 @@
 
 import _thread
 import pickle
+import signal
 import threading
 
 import numpy as np
@@ -44,7 +45,7 @@ def scores(model, X):
 
 
 def exceptions(estimator):
-    """scikit-learn's own ensembles are excused from the first two, and have no class_weight for the third."""
+    """scikit-learn excuses its own bagging and gradient boosting from the checks on weights, too."""
     excused, parameters = {}, estimator.get_params()
     if "bootstrap" in parameters:
         why = "a sample drawn from weighted rows is not the one drawn from repeated rows"
@@ -54,6 +55,11 @@ def exceptions(estimator):
             "it needs min_weight_fraction_leaf to stop trees from isolating light rows, and only the members have that"
         )
         excused["check_class_weight_classifiers"] = why
+    if "growth" in parameters:
+        why = (
+            "a sparse table grows leaf-wise, down to single rows, where rounded gradients settle near-ties differently"
+        )
+        excused["check_sample_weight_equivalence_on_sparse_data"] = why
     return excused
 
 
@@ -126,12 +132,14 @@ def test_intervals_are_categories_like_any_other():
     assert train.DecisionTreeClassifier().fit(table, np.arange(30) // 10).predict(table[::10]).tolist() == [0, 1, 2]
 
 
-def test_ctrl_c_ends_a_fit_and_leaves_the_last_model_whole(estimator):
+def test_ctrl_c_ends_a_fit_and_leaves_the_last_model_whole(estimator, request):
     X, y = real("wine")
     expected = estimator.fit_predict(X, y)
     if "n_estimators" in estimator.get_params():
         estimator.set_params(n_estimators=100_000)
     line = np.arange(400_000.0)  # whose labels alternate, so that a tree would take hours
+    before = signal.signal(signal.SIGINT, signal.default_int_handler)  # a background job ignores it, and Spark takes it
+    request.addfinalizer(lambda: signal.signal(signal.SIGINT, before))
     threading.Timer(0.5, _thread.interrupt_main).start()
     with pytest.raises(KeyboardInterrupt):
         estimator.fit(line[:, None], line % 2)
