@@ -11,6 +11,7 @@ from sklearn.model_selection import KFold
 from treecomp import train
 
 _MOST_ROWS, _FOLDS = 60_000, 5
+_ROWS_FOR_DEFAULTS = 10_000  # CatBoost's take minutes for all folds of a large table
 
 
 def _table(package, name, target, drop=(), categories=()):
@@ -37,14 +38,16 @@ DATA = {
 }
 
 
-def held_out_loss(make, X, y):
-    """Log loss or squared error, by cross-validation."""
+def held_out_loss(make, X, y, enough_rows=np.inf):
+    """Log loss or squared error, by cross-validation, over as many folds as it takes to score enough rows."""
     classifies, losses = y.dtype.kind not in "fi", []
     y = np.unique(y, return_inverse=True)[1] if classifies else y.to_numpy(float)
     for fitted, held_out in KFold(_FOLDS).split(X):
         model = make(classifies, list(X.select_dtypes("category"))).fit(X.iloc[fitted], y[fitted])
         found = model.predict_proba(X.iloc[held_out]) if classifies else model.predict(X.iloc[held_out])
         losses.append((log_loss if classifies else mean_squared_error)(y[held_out], found))
+        if len(losses) * len(held_out) >= enough_rows:
+            break
     return np.mean(losses)
 
 
@@ -120,7 +123,7 @@ def with_defaults():
     losses = []
     for name, load in DATA.items():
         X, y = load()
-        losses.append([held_out_loss(library(), X, y) for library in DEFAULTS.values()])
+        losses.append([held_out_loss(library(), X, y, _ROWS_FOR_DEFAULTS) for library in DEFAULTS.values()])
         yield {"data": name} | {own: f"{x:,.{4 * (x < 100)}f}" for own, x in zip(DEFAULTS, losses[-1], strict=True)}
     ranks = rankdata(losses, axis=1).mean(axis=0)
     yield {"data": "mean rank"} | {own: f"{rank:.1f}" for own, rank in zip(DEFAULTS, ranks, strict=True)}

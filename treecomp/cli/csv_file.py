@@ -18,7 +18,7 @@ from treecomp.cli.dialect import Dialect
 from treecomp.errors import InputError
 
 MISSING_WORDS = ("", "na", "n/a", "#n/a", "<na>", "nan", "null", "none")  # in any case
-_BATCH_VALUES, _BUFFER_BYTES, _LONGEST_HEADER = 2**19, 2**23, 2**24
+_BATCH_VALUES, _BUFFER_BYTES, _LONGEST_HEADER = 2**20, 2**23, 2**24
 _SETTINGS: dict[str, Any] = {
     "autoinstall_known_extensions": False,
     "autoload_known_extensions": False,
@@ -38,7 +38,7 @@ class CsvFile:
         self._path, self.label, self._dialect, self.n_blank = path, label, dialect, 0
         self._connection = duckdb.connect(config=_SETTINGS)
         self._connection.execute("SET enable_progress_bar = false")
-        self._connection.execute("SET streaming_buffer_size = '12MB'")  # so that it reads on while a batch is scored
+        self._connection.execute("SET streaming_buffer_size = '8MB'")  # so that it reads on while a batch is scored
         self.header_line, first = self._first_record()
         self._separator = dialect.separator or self._guessed_separator(first, folder)
         if len(self._separator) != 1 or self._separator in '"\r\n':
