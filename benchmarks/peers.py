@@ -61,7 +61,7 @@ def library(workload, raw=False):
     return getattr(model, "decision_function", scorer(model)) if raw else scorer(model)
 
 
-def daal4py(workload):
+def daal4py_model(workload):
     try:
         import daal4py
     except ImportError:
@@ -69,9 +69,13 @@ def daal4py(workload):
     daal4py.daalinit(1)
     try:
         with np.errstate(over="ignore"):
-            model = daal4py.mb.convert_model(model_of(workload))
+            return daal4py.mb.convert_model(model_of(workload))
     except (TypeError, ValueError) as error:
         raise UnableError("it cannot convert the model") from error
+
+
+def daal4py(workload):
+    model = daal4py_model(workload)
     return model.predict if model.is_regressor_ else model.predict_proba
 
 

@@ -14,7 +14,7 @@ from pathlib import Path
 import numpy as np
 
 import treecomp
-from benchmarks import embedded, library_call, production, quality, training
+from benchmarks import embedded, explaining, library_call, production, quality, training
 from benchmarks.inputs import numeric_inputs, table_inputs
 from benchmarks.peers import PEERS, UnableError, library
 from benchmarks.timing import best_seconds, ours
@@ -130,6 +130,10 @@ def boosting_quality():
     print_table("Held-out loss with defaults", quality.with_defaults())
 
 
+def explanations():
+    print_table(f"Seconds to explain {explaining.ROWS:,} rows", map(explaining.against_peers, explaining.CHOSEN))
+
+
 def in_production():
     print_table("Scoring a CSV file", production.csv_files())
     print_table("Seconds for two million rows on two workers", production.on_clusters())
@@ -138,6 +142,7 @@ def in_production():
 
 SECTIONS = {
     "prediction": lambda: prediction(list(WORKLOADS.values())),
+    "explaining": explanations,
     "trees": classic_training,
     "boosting": boosting,
     "quality": boosting_quality,

@@ -3,6 +3,7 @@
 import functools
 import pickle
 from dataclasses import dataclass, field
+from importlib.metadata import version
 from pathlib import Path
 
 import numpy as np
@@ -112,7 +113,7 @@ class Workload:
     def source(self):
         """A model file, or for scikit-learn, which has none, the estimator."""
         if self.library == "sklearn":
-            return kept(f"{self.name}.pickle", self._train)
+            return kept(f"{self.name}-{version('scikit-learn')}.pickle", self._train)
         path = FOLDER / (self.name + _SUFFIXES[self.library])
         if not path.exists():
             FOLDER.mkdir(parents=True, exist_ok=True)

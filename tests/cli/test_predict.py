@@ -196,3 +196,27 @@ def test_a_killed_process_harms_no_file(many_rows, how):
         process.send_signal(how)
     assert Path("out.csv").read_text() == "before"
     assert how == signal.SIGKILL or not list(Path().glob(".*"))
+
+
+def test_explaining_adds_each_columns_value_for_each_class(run, customers, forest):
+    found = pd.read_csv(io.StringIO(run("predict model.treecomp rows.csv --explain")), float_precision="round_trip")
+    names, values = forest.feature_names_in_, treecomp.compile(forest).explain(customers)
+    wanted = [name for c in forest.classes_ for name in (*(f"shap_{c}_{name}" for name in names), f"bias_{c}")]
+    assert list(found) == ["prediction", *wanted]
+    np.testing.assert_array_equal(found[wanted], values.reshape(len(values), -1))
+
+
+def test_the_top_reasons_are_the_predicted_classs_largest_values(run, customers, forest):
+    run("predict model.treecomp rows.csv --top 2 --keep id -o reasons.parquet")
+    found, values = pd.read_parquet("reasons.parquet"), treecomp.compile(forest).explain(customers)
+    assert list(found) == ["id", "prediction", "reason_1", "shap_1", "reason_2", "shap_2"]
+    for row, own in zip(found.itertuples(), values, strict=True):
+        by_name = dict(zip(forest.feature_names_in_, own[list(forest.classes_).index(row.prediction)], strict=False))
+        assert [by_name[row.reason_1], by_name[row.reason_2]] == [row.shap_1, row.shap_2]
+        assert [abs(row.shap_1), abs(row.shap_2)] == sorted(map(abs, by_name.values()), reverse=True)[:2]
+
+
+def test_a_reason_cannot_become_a_formula(run):
+    stump(columns=Columns(1, ("=1+1",))).save("model.treecomp")
+    Path("rows.csv").write_text("=1+1\n3\n")
+    assert run("predict model.treecomp rows.csv --top 5") == "prediction,reason_1,shap_1\n1,'=1+1,1\n"

@@ -1,4 +1,5 @@
 import ctypes
+import re
 import shutil
 import subprocess
 from pathlib import Path
@@ -180,6 +181,8 @@ def test_the_command_writes_what_the_function_does(tmp_path):
     ("model", "options", "cause"),
     [
         (MODELS[0], ["-o", "out.txt"], "must be one of .h, .c, .ll, .o, .so"),
+        (MODELS[0], ["-o", "out.h", "--explain"], "embedded code cannot explain"),
+        (MODELS[7], ["-o", "out.c", "--explain"], "it has linear leaves"),
         (MODELS[0], ["-o", "absent/out.c"], "cannot be written: No such file"),
         (MODELS[0], ["-o", "out.c", "--name", "x; system()"], "must be a letter"),
         ("xgb34_gblinear/model.json", ["-o", "out.c"], 'model.json: booster "gblinear" has no trees'),
@@ -192,3 +195,24 @@ def test_a_failed_command_gives_one_line_and_harms_no_file(model, options, cause
     assert (done.exit_code, done.output.count("\n")) == (1, 1)
     assert cause in done.output
     assert [(path.name, path.read_text()) for path in tmp_path.iterdir()] == [("out.c", "before")]
+
+
+@pytest.mark.parametrize(
+    ("name", "suffix", "strategy"), [(MODELS[0], ".so", "auto"), (MODELS[6], ".c", "walk"), (MODELS[-1], ".c", "auto")]
+)
+def test_exported_code_explains_as_the_python_api_does(name, suffix, strategy, tmp_path):
+    options = ["-o", str(tmp_path / f"churn{suffix}"), "--name", "churn", "--strategy", strategy, "--explain"]
+    assert CliRunner().invoke(main, ["compile", str(ZOO / name), *options]).exit_code == 0
+    if suffix == ".c":
+        command = ["cc", "-std=c99", *STRICT, "-shared", "-fPIC", "churn.c", "-o", "churn.so"]
+        subprocess.run(command, cwd=tmp_path, check=True)
+    declarations = (tmp_path / ("churn.c" if suffix == ".c" else "churn.h")).read_text()
+    scratch = np.full(int(re.search(r"CHURN_SCRATCH_BYTES (\d+)", declarations)[1]) + 64, 0xFF, np.uint8)
+    model = treecomp.compile(ZOO / name)
+    rows = hard_rows(model.forest, 530, dtype=np.float32)
+    out = np.empty_like(expected := model.explain(rows))
+    ctypes.CDLL(tmp_path / "churn.so").churn_explain_batch(
+        rows.ctypes, ctypes.c_size_t(530), out.ctypes, scratch.ctypes
+    )
+    assert_same_bits(out, expected)
+    assert (scratch[-64:] == 0xFF).all()

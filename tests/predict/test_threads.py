@@ -104,3 +104,23 @@ print(time.process_time() - before < 0.05, code() is None)
 """
     environment = os.environ | {"OPENBLAS_NUM_THREADS": "1"}  # whose threads do spin
     assert subprocess.check_output([sys.executable, "-c", program], text=True, env=environment) == "True True\n"
+
+
+def test_ctrl_c_stops_a_long_explanation():
+    """Left alone, it would take minutes."""
+    program = """
+import os, signal, threading, numpy, treecomp
+from tests.forests import Split, forest_of
+signal.signal(signal.SIGINT, signal.default_int_handler)
+node = 0.0
+for level in range(2000):
+    node = Split(level % 20, float(level), 1.0, node)
+model = treecomp.compile(forest_of(*[node] * 30, n_columns=20), strategy="walk", threads=2)
+model.explain(numpy.zeros((1, 20)))
+threading.Timer(0.2, os.kill, (os.getpid(), signal.SIGINT)).start()
+try:
+    model.explain(numpy.zeros((2_000_000, 20)))
+except KeyboardInterrupt:
+    print("stopped")
+"""
+    assert subprocess.check_output([sys.executable, "-c", program], cwd=ZOO.parent.parent, timeout=60) == b"stopped\n"

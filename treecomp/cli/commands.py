@@ -92,6 +92,7 @@ def _load(model: Path, missing: float | None, categories: Any) -> "Forest":
 @click.option("--name", default="model", help="Starts every symbol, as in NAME_predict.")
 @click.option("--strategy", type=click.Choice(choices.STRATEGIES), default="auto", help="All give the same bits.")
 @click.option("--input", type=click.Choice(choices.INPUTS), default="float32", help="The type of a row's values.")
+@click.option("--explain", is_flag=True, help="Add NAME_explain_batch, which gives SHAP values.")
 @click.option(
     "--optimize", type=click.Choice(choices.OPTIMIZATIONS), help="For embedded code. A header's default is size."
 )
@@ -118,20 +119,29 @@ def compile_command(model: Path, output: Path, as_json: bool, **options: Any) ->
 @click.option("-o", "--output", type=_FILE, help="A .csv or .parquet file. By default, CSV on standard output.")
 @click.option("--raw", is_flag=True, help="Give the margins.")
 @click.option("--proba", is_flag=True, help="Give each class's probability.")
+@click.option("--explain", is_flag=True, help="Add each column's SHAP value, and the bias.")
+@click.option("--top", type=click.IntRange(1), metavar="K", help="Explain by each row's K main reasons instead.")
 @click.option("--keep", multiple=True, metavar="COLUMN", help="Copy this column to the output. May be repeated.")
 @_with_dialect
 def predict(
-    rows: Path, output: Path | None, raw: bool, proba: bool, keep: tuple[str, ...], dialect: Dialect, **source: Any
+    rows: Path,
+    output: Path | None,
+    raw: bool,
+    proba: bool,
+    explain: bool,
+    top: int | None,
+    keep: tuple[str, ...],
+    dialect: Dialect,
+    **source: Any,
 ) -> None:
     """Score ROWS, with one line of output for each, in order."""
-    from treecomp.cli.predicting import score_file
+    from treecomp.cli.predicting import Wanted, score_file
 
     if raw and proba:
         raise click.UsageError("choose one of --raw and --proba")
     _refuse_overwriting(output, rows, source["model"])
-    score_file(
-        _load(**source), rows, dialect, "predict_raw" if raw else "predict_proba" if proba else "predict", keep, output
-    )
+    method = "predict_raw" if raw else "predict_proba" if proba else "predict"
+    score_file(_load(**source), rows, dialect, Wanted(method, keep, explain or top is not None, top), output)
 
 
 @main.command(epilog="Example: treecomp train customers.csv --target left --ignore id -o churn.treecomp")

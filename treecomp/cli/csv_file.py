@@ -18,7 +18,7 @@ from treecomp.cli.dialect import Dialect
 from treecomp.errors import InputError
 
 MISSING_WORDS = ("", "na", "n/a", "#n/a", "<na>", "nan", "null", "none")  # in any case
-_BATCH_VALUES, _BUFFER_BYTES, _LONGEST_HEADER = 2**20, 2**23, 2**24
+_BUFFER_BYTES, _LONGEST_HEADER = 2**23, 2**24
 _SETTINGS: dict[str, Any] = {
     "autoinstall_known_extensions": False,
     "autoload_known_extensions": False,
@@ -30,6 +30,11 @@ _NO_GUESSES: dict[str, Any] = {
 }
 _SNIFF = """SELECT Delimiter FROM sniff_csv(?, header=true, skip=0, quote='"', escape='"', comment='')"""
 _ENCODING_HINT = "name its encoding, as with --encoding utf-16 or --encoding cp1252"
+
+
+def batch_rows(n_columns: int) -> int:
+    """About a million values."""
+    return max(2048, 2**20 // n_columns)
 
 
 class CsvFile:
@@ -96,7 +101,7 @@ class CsvFile:
         }
         try:
             cells = self._connection.read_csv(glob.escape(str(self._path)), **layout, **_NO_GUESSES)
-            for batch in cells.project(", ".join(wanted)).to_arrow_reader(max(2048, _BATCH_VALUES // len(wanted))):
+            for batch in cells.project(", ".join(wanted)).to_arrow_reader(batch_rows(len(wanted))):
                 if n_blank := batch.column(len(wanted) - 1).true_count:
                     batch, self.n_blank = (
                         batch.filter(~batch.column(len(wanted) - 1).to_numpy(zero_copy_only=False)),

@@ -2,6 +2,7 @@
 
 import sys
 from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
 from itertools import chain
 from pathlib import Path
 from typing import IO, Any
@@ -14,22 +15,38 @@ from tqdm import tqdm
 
 from treecomp.atomic import replacing
 from treecomp.cli.dialect import Dialect
+from treecomp.cli.reasons import all_values, main_reasons
 from treecomp.cli.table_files import model_batches, open_table, places_of
 from treecomp.errors import InputError
 from treecomp.ir import Forest
-from treecomp.predict import compile
+from treecomp.predict import CompiledModel, compile
 from treecomp.predict.answers import named_answers
 
 # A spreadsheet would run a cell that starts so, unless it is a plain number.
 _FORMULA, _NUMBER = r"^\s*[=+\-@]|^[\t\r]", r"^[+-]?(\d+\.?\d*|\.\d+)([eE][+-]?\d+)?$"
 
 
-def score_file(
-    forest: Forest, rows: Path, dialect: Dialect, method: str, keep: Sequence[str], output: Path | None
-) -> None:
+@dataclass(frozen=True)
+class Wanted:
+    """The columns of the output."""
+
+    method: str
+    keep: Sequence[str]
+    explains: bool
+    top: int | None
+
+    def of(self, model: CompiledModel, X: object) -> list[tuple[str, Any]]:
+        answers = list(named_answers(model, X, self.method).items())
+        if not self.explains:
+            return answers
+        return answers + (main_reasons(model, X, self.top) if self.top else all_values(model, X))
+
+
+def score_file(forest: Forest, rows: Path, dialect: Dialect, wanted: Wanted, output: Path | None) -> None:
     model, is_printed = compile(forest), output is None or str(output) == "-"
+    answer_names, empty = zip(*wanted.of(model, np.empty((0, forest.columns.count))), strict=True)
     with open_table(rows, dialect) as table:
-        kept = places_of(table, keep)
+        kept = places_of(table, wanted.keep)
         kept_names = [table.names[place].strip() for place in kept]
 
         def scored() -> Iterator[Any]:
@@ -39,23 +56,22 @@ def score_file(
             ) as bar:
                 for batch, copies in model_batches(table, forest.columns, kept, dialect):
                     try:
-                        answers = named_answers(model, batch, method)
+                        answers = [column for _, column in wanted.of(model, batch)]
                     except InputError as error:
                         raise InputError(
                             f"{table.label}, in rows {n_done + 1:,} to {n_done + len(batch):,}: {error}"
                         ) from None
                     n_done += len(batch)
                     bar.update(len(batch))
-                    yield pa.table([*copies, *answers.values()], [*kept_names, *answers])
+                    yield pa.table([*copies, *answers], [*kept_names, *answer_names])
 
-        empty = named_answers(model, np.empty((0, forest.columns.count)), method)
-        if clash := set(kept_names) & set(empty):
+        if clash := set(kept_names) & set(answer_names):
             raise InputError(
                 f"the output has a column {clash.pop()!r} of its own, so that one cannot be kept; rename it"
             )
         batches = scored()
         first = next(batches, None) or pa.table(
-            [*[pa.array([], pa.string())] * len(kept), *empty.values()], [*kept_names, *empty]
+            [*[pa.array([], pa.string())] * len(kept), *empty], [*kept_names, *answer_names]
         )
         if is_printed or not output:
             _write_csv(chain([first], batches), len(kept), sys.stdout.buffer)

@@ -14,13 +14,11 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from treecomp.cli.csv_file import MISSING_WORDS, CsvFile
+from treecomp.cli.csv_file import MISSING_WORDS, CsvFile, batch_rows
 from treecomp.cli.dialect import Dialect
 from treecomp.cli.text_file import plain_text
 from treecomp.errors import InputError
 from treecomp.ir import Categories, Coding, Columns
-
-_BATCH_VALUES = 2**20
 
 
 class ParquetFile:
@@ -37,9 +35,7 @@ class ParquetFile:
     def batches(self, numbers: Sequence[int], texts: Sequence[int]) -> Iterator[list[Any]]:
         names = [self.names[place] for place in (*numbers, *texts)]
         with self._reading():
-            for batch in self._file.iter_batches(
-                max(2048, _BATCH_VALUES // len(names)), columns=list(dict.fromkeys(names))
-            ):
+            for batch in self._file.iter_batches(batch_rows(len(names)), columns=list(dict.fromkeys(names))):
                 yield [batch.column(name) for name in names]
 
     @contextmanager

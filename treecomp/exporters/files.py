@@ -38,6 +38,7 @@ def export(
     name: str = "model",
     strategy: StrategyName = "auto",
     input: InputName = "float32",
+    explain: bool = False,
     optimize: Optimize | None = None,
     precision: Precision = "exact",
     max_flash: int | None = None,
@@ -68,13 +69,16 @@ def export(
     if path.suffix == ".h" or wants_small_code or not platform.targets:
         if strategy != "auto":
             raise InputError("embedded code has no strategy; choose with optimize, size or speed")
+        if explain:
+            raise InputError(
+                "embedded code cannot explain; write a .c, .ll, .o or .so for a 64-bit CPU, with no options for size"
+            )
         stand_in = int(missing) if has_integers and missing is not None else None
         options = Options(optimize or "size", input, precision, stand_in, self_test, batches=path.suffix != ".h")
         program = for_embedding(forest, options, max_flash)
     else:
-        program = for_batches(
-            forest, strategy, platform.targets if path.suffix in _BINARIES else [host_target()], input
-        )
+        targets = platform.targets if path.suffix in _BINARIES else [host_target()]
+        program = for_batches(forest, strategy, targets, input, explain)
     with ExitStack() as drafts:
         for destination, content in _contents(path, program, forest, name, platform).items():
             drafts.enter_context(replacing(destination)).write_bytes(content)

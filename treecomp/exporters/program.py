@@ -46,8 +46,10 @@ class Program:
         return any(function.name == entry for function in self.kernel.entries)
 
 
-def for_batches(forest: Forest, strategy: StrategyName, targets: Sequence[Target], input: InputName) -> Program:
-    kernel = lower_interface(forest, strategy, targets, number_of(input))
+def for_batches(
+    forest: Forest, strategy: StrategyName, targets: Sequence[Target], input: InputName, explains: bool
+) -> Program:
+    kernel = lower_interface(forest, strategy, targets, number_of(input), explains)
     return Program(kernel, f'strategy "{strategy}"', number_of(input), number_of(forest.base.dtype))
 
 

@@ -8,7 +8,8 @@ from dataclasses import replace
 
 import numpy as np
 
-from treecomp.ir import Array, Forest, Ragged, Trees
+from treecomp.ir import Array, Forest, Trees
+from treecomp.ir.ancestors import Ancestry
 
 
 def prune_unreachable(forest: Forest) -> Forest:
@@ -34,11 +35,9 @@ def _reachable_sides(trees: Trees, splits: Array) -> tuple[Array, Array]:
         above = np.where(threshold == np.inf, np.nan, np.nextafter(threshold, np.inf))
     # Numbers from `low` to `high` reach a split. A NaN bound fails every comparison: no number does.
     low, high, missing = np.full(len(splits), -np.inf), np.full(len(splits), np.inf), np.ones(len(splits), bool)
-    generations, ancestor = _same_feature_ancestors(trees, splits)
-    for generation in range(1, len(generations)):
-        heirs = generations[generation]
-        parents = ancestor[heirs]
-        on_right = trees.first_leaf[splits[heirs]] >= trees.first_leaf[trees.left[splits[parents]] + 1]
+    ancestry = Ancestry.of(trees, splits, trees.nodes.feature[splits])
+    for heirs in ancestry.heirs:
+        parents, on_right = ancestry.nearest[heirs], ancestry.on_right[heirs]
         low[heirs] = np.where(on_right, np.maximum(low[parents], above[parents]), low[parents])
         high[heirs] = np.where(on_right, high[parents], np.minimum(high[parents], threshold[parents]))
         missing[heirs] = missing[parents] & (missing_right[parents] == on_right)
@@ -46,21 +45,3 @@ def _reachable_sides(trees: Trees, splits: Array) -> tuple[Array, Array]:
         (low <= np.minimum(high, threshold)) | (missing & ~missing_right),
         (np.maximum(low, above) <= high) | (missing & missing_right),
     )
-
-
-def _same_feature_ancestors(trees: Trees, splits: Array) -> tuple[Ragged, Array]:
-    """Splits grouped by how many ancestors test their feature, and the nearest such ancestor of each.
-
-    A split spans a run of leaf numbers. With each feature's runs laid on a line of their own, they nest like brackets.
-    """
-    opens = trees.nodes.feature[splits] * len(trees.nodes) + trees.first_leaf[splits]
-    order = np.argsort(opens, kind="stable")  # of two that open together, level order has the outer one first
-    closes = np.sort(opens + trees.n_leaves[splits])
-    position = np.arange(len(splits))
-    nesting = position - np.searchsorted(closes, opens[order], side="right")
-    by_nesting = Ragged.grouped(position, nesting, 0)
-    keys = (nesting * len(splits) + position)[by_nesting.values]
-    enclosing = by_nesting.values[np.searchsorted(keys, keys - len(splits)) - 1]
-    ancestor = np.empty_like(position)
-    ancestor[order[by_nesting.values]] = order[enclosing]
-    return replace(by_nesting, values=order[by_nesting.values]), ancestor

@@ -17,8 +17,12 @@ def named_answers(model: CompiledModel, X: object, method: str) -> dict[str, Arr
         found = np.hstack(found)
     elif found.ndim == 1:
         return {stem: found}
-    elif method != "predict" and isinstance(classes, np.ndarray) and len(set(map(str, classes))) == found.shape[1]:
-        labels = classes.tolist()
     else:
-        labels = list(map(str, range(found.shape[1])))
+        labels = output_labels(None if method == "predict" else classes, found.shape[1])
     return {f"{stem}_{label}": column for label, column in zip(labels, found.T, strict=True)}
+
+
+def output_labels(classes: object, count: int) -> list[str]:
+    """The classes, if each output has one of its own, and otherwise the outputs' numbers."""
+    by_class = isinstance(classes, np.ndarray) and len(classes) == len(set(map(str, classes))) == count
+    return list(map(str, np.asarray(classes).tolist() if by_class else range(count)))

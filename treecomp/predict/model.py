@@ -11,12 +11,14 @@ from treecomp.choices import Backend, StrategyName
 from treecomp.errors import InputError, ModelError
 from treecomp.importers import CategoryLabels, Source, load
 from treecomp.ir import Array, Forest
+from treecomp.kernel.program import Kernel
 from treecomp.predict.inputs import Tables, as_tables, row_as_tables
 from treecomp.predict.pipeline import PipelineStep
-from treecomp.predict.runner import Runner
+from treecomp.predict.runner import Runner, predicting_piece_rows
 from treecomp.predict.tables import SparseTable
 from treecomp.predict.threads import usable_cpus
 from treecomp.strategies.batch import Answer, answer_width, lower
+from treecomp.strategies.explaining import Game, lower_explaining
 
 # Imported on first use, so that the LLVM path never loads jinja2.
 _BUILDERS = {"llvm": "treecomp.backends.llvm_jit", "c": "treecomp.backends.c_build"}
@@ -82,6 +84,18 @@ class CompiledModel(PipelineStep):
             raise ModelError(f"this model ({self.forest.description}) is no outlier detector; use predict")
         return self._answer(as_tables(X, self.forest), Answer.SCORES)
 
+    def explain(self, X: object) -> Array:
+        """SHAP values of the margin, and then the bias: (rows, columns + 1), or (rows, outputs, columns + 1).
+
+        They are exact and path-dependent, and each row's add up to its margin. The first call builds their kernel.
+        """
+        n_outputs, (n_rows, parts) = self.forest.n_outputs, as_tables(X, self.forest)
+        runner, done = self._sparse_explainer if hasattr(X, "tocsr") else self._dense_explainer, 0
+        out = np.empty((n_rows, *(n_outputs,) * (n_outputs > 1), self.forest.columns.count + 1), self.forest.base.dtype)
+        for table in parts:
+            runner.run(table, None, out[done : (done := done + len(table))])
+        return out
+
     def __reduce__(self) -> tuple[Any, ...]:
         """Machine code is never stored: the model is compiled again, for the CPU that loads it."""
         return CompiledModel, (self.forest, self._backend, self._strategy, self._threads)
@@ -119,10 +133,25 @@ class CompiledModel(PipelineStep):
         """Built when sparse rows first come, since most models never meet any."""
         return self._build(sparse=True)
 
+    @cached_property
+    def _dense_explainer(self) -> Runner:
+        return self._build_explainer(sparse=False)
+
+    @cached_property
+    def _sparse_explainer(self) -> Runner:
+        return self._build_explainer(sparse=True)
+
     def _build(self, sparse: bool) -> Runner:
         kernel = lower(self.forest, self._strategy, host_target(), sparse=sparse)
+        return self._runner(kernel, predicting_piece_rows(self.forest, sparse))
+
+    def _build_explainer(self, sparse: bool) -> Runner:
+        game = Game.of(self.forest)
+        return self._runner(lower_explaining(game, host_target(), sparse=sparse), game.piece_rows)
+
+    def _runner(self, kernel: Kernel, piece_rows: int) -> Runner:
         code = importlib.import_module(_BUILDERS[self._backend]).build(kernel)
-        return Runner(self.forest, code, self._threads or usable_cpus(), sparse=sparse)
+        return Runner(self.forest, code, self._threads or usable_cpus(), piece_rows)
 
 
 def compile(

@@ -10,8 +10,9 @@ from treecomp.ir import Array, Forest
 from treecomp.kernel.builder import CACHE_LINE
 from treecomp.predict.tables import Table
 from treecomp.predict.threads import spread
-from treecomp.strategies.batch import ROW_TYPES, Answer
+from treecomp.strategies.batch import Answer
 from treecomp.strategies.blocks import BLOCK_ROWS
+from treecomp.strategies.readers import ROW_TYPES
 
 # A piece takes about a millisecond: long enough to be worth a thread, short enough to share out evenly and for Ctrl-C.
 _NODES_A_PIECE = 400_000_000
@@ -20,18 +21,23 @@ _MOST_VALUES_A_PIECE = 2**20  # bounds the memory for rows that must be converte
 _SPARSE_BLOCKS_A_PIECE = 8  # each call starts by clearing a block, which should be a small part of its work
 
 
+def predicting_piece_rows(forest: Forest, sparse: bool) -> int:
+    width = max(1, len(forest.features)) if sparse else forest.columns.count
+    rows = min(_NODES_A_PIECE // (len(forest.trees.nodes) + _NODES_A_COLUMN * width), _MOST_VALUES_A_PIECE // width)
+    return max(_SPARSE_BLOCKS_A_PIECE if sparse else 1, rows // BLOCK_ROWS) * BLOCK_ROWS
+
+
 class Runner:
-    def __init__(self, forest: Forest, code: NativeCode, threads: int, *, sparse: bool) -> None:
-        self._forest, self._code, self._threads = forest, code, threads
+    """A kernel that explains has only one answer to give, and so is asked for none."""
+
+    def __init__(self, forest: Forest, code: NativeCode, threads: int, piece_rows: int) -> None:
+        self._forest, self._code, self._threads, self._piece_rows = forest, code, threads, piece_rows
         self._entries: dict[int, Callable[..., None]] = {
             type.size: code.function(entry) for type, entry in zip(ROW_TYPES, code.kernel.entries, strict=True)
         }
         self._idle_scratch: list[tuple[Any, Array]] = []
-        width = max(1, len(forest.features)) if sparse else forest.columns.count
-        rows = min(_NODES_A_PIECE // (len(forest.trees.nodes) + _NODES_A_COLUMN * width), _MOST_VALUES_A_PIECE // width)
-        self._piece_rows = max(_SPARSE_BLOCKS_A_PIECE if sparse else 1, rows // BLOCK_ROWS) * BLOCK_ROWS
 
-    def run(self, table: Table, answer: Answer, out: Array) -> None:
+    def run(self, table: Table, answer: Answer | None, out: Array) -> None:
         size = self._piece_rows
         if len(out) <= size:
             self._run_piece(table, 0, answer, out)
@@ -41,14 +47,15 @@ class Runner:
                 lambda start: self._run_piece(table, start, answer, out[start : start + size]), starts, self._threads
             )
 
-    def _run_piece(self, table: Table, start: int, answer: Answer, out: Array) -> None:
+    def _run_piece(self, table: Table, start: int, answer: Answer | None, out: Array) -> None:
         value_size, source, _held = table.piece(start, start + len(out), self._forest)
         written = np.empty(out.shape, np.int64) if answer is Answer.CLASSES else out
         try:
             scratch = self._idle_scratch.pop()
         except IndexError:
             scratch = self._new_scratch()
-        self._entries[value_size](*source, len(out), answer, ffi.from_buffer(written), scratch[0])
+        asked = () if answer is None else (answer,)
+        self._entries[value_size](*source, len(out), *asked, ffi.from_buffer(written), scratch[0])
         self._idle_scratch.append(scratch)
         if written is not out:
             assert self._forest.output.classes is not None

@@ -7,15 +7,13 @@ from treecomp.ir import Forest
 from treecomp.kernel.builder import Builder
 from treecomp.kernel.program import Function, Kernel
 from treecomp.kernel.target import SCALAR, Target
-from treecomp.kernel.types import BUFFER, F32, F64, I64, INDEX, Number, Pointer, number_of
+from treecomp.kernel.types import BUFFER, I64, INDEX, Number, Pointer, number_of
 from treecomp.kernel.values import Constant, Value, coerce
 from treecomp.passes import simplify
 from treecomp.strategies import outputs
 from treecomp.strategies.blocks import STRIDE
 from treecomp.strategies.planner import plan
-from treecomp.strategies.readers import DenseReader, Reader, SparseReader
-
-ROW_TYPES = (F32, F64)
+from treecomp.strategies.readers import ROW_TYPES, Reader, reader_for
 
 
 class Answer(IntEnum):
@@ -38,7 +36,7 @@ def lower(forest: Forest, strategy: StrategyName, target: Target, *, sparse: boo
     """A kernel with an entry, as `Batch.define` describes, for each of `ROW_TYPES`."""
     forest, unrolled = simplify(forest), strategy == "branches"
     k = Builder(SCALAR if unrolled else target)
-    batch = Batch(k, forest, SparseReader(k, forest) if sparse else DenseReader(k, forest), strategy)
+    batch = Batch(k, forest, reader_for(k, forest, sparse), strategy)
     return k.kernel(*map(batch.define, ROW_TYPES), worth_optimizing=not unrolled)
 
 

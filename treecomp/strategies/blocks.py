@@ -18,3 +18,7 @@ class Rows:
     row_stride: Value
     column_stride: Value
     is_staged: bool = False  # whether they lie in scratch, column after column, `STRIDE` apart
+
+    @property
+    def layout(self) -> tuple[Value, Value, Value, Value]:
+        return self.first, self.count, self.row_stride, self.column_stride

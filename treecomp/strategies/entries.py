@@ -73,24 +73,23 @@ class Entries:
     def define_for_batches(self, runs: Sequence[Function]) -> None:
         """A batch goes to the first of `runs`, entries of `Batch`, that the CPU can run, or else row by row."""
         for answer, one_row in self._by_answer.items():
-            self.functions.append(self._define_batch(one_row, answer, runs))
+            self._define_batch(f"{one_row.name}_batch", runs, [int(answer)], one_row)
 
-    def _define_batch(self, one_row: Function, answer: Answer, runs: Sequence[Function]) -> Function:
+    def define_for_explaining(self, runs: Sequence[Function]) -> None:
+        """`runs` are entries of `Explainer`, of which the last runs on any CPU."""
+        self._define_batch("explain_batch", runs, [], None)
+
+    def _define_batch(self, name: str, runs: Sequence[Function], asked: list[int], one_row: Function | None) -> None:
         k, forest, n_columns = self._k, self._forest, self._forest.columns.count
-        parameters: dict[str, Type] = {
-            "rows": self._row,
-            **self._hashes,
-            "n_rows": SIZE,
-            "out": self._out,
-            "scratch": BUFFER,
-        }
+        parameters: dict[str, Type] = {"rows": self._row, **self._hashes, "n_rows": SIZE, "out": self._out}
 
-        @k.function(f"{one_row.name}_batch", **parameters, returns=None)
+        @k.function(name, **parameters, scratch=BUFFER, returns=None)
         def batch(rows: Value, n_rows: Value, out: Value, scratch: Value, hashes: Value = _NO_HASHES) -> None:
             count = k.let("count", n_rows.to(INDEX))
 
             def run_first_of(runs: Sequence[Function]) -> None:
                 if not runs:
+                    assert one_row
                     for row in k.loop("row", count):
                         own_hashes = [hashes + row * len(forest.columns.hashed)] if self._hashes else []
                         k.run(one_row, rows + row * n_columns, *own_hashes, out + row * forest.n_outputs)
@@ -103,8 +102,8 @@ class Entries:
                         run_first_of(runs[1:])
 
             def run(function: Function) -> None:
-                k.run(function, rows, n_columns, 1, hashes, count, int(answer), out.view(BUFFER), k.aligned(scratch))
+                k.run(function, rows, n_columns, 1, hashes, count, *asked, out.view(BUFFER), k.aligned(scratch))
 
             run_first_of(runs)
 
-        return batch
+        self.functions.append(batch)

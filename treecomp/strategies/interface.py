@@ -6,7 +6,7 @@ from dataclasses import replace
 from treecomp.choices import StrategyName
 from treecomp.ir import Forest
 from treecomp.kernel.builder import CACHE_LINE, Builder
-from treecomp.kernel.program import Kernel
+from treecomp.kernel.program import Function, Kernel
 from treecomp.kernel.target import SCALAR, Target
 from treecomp.kernel.types import BUFFER, INDEX, U64, Number, number_of
 from treecomp.kernel.values import Constant, Value
@@ -15,17 +15,21 @@ from treecomp.strategies import outputs
 from treecomp.strategies.batch import Batch
 from treecomp.strategies.blocks import Rows
 from treecomp.strategies.entries import Entries
+from treecomp.strategies.explaining import Explainer, Game
 from treecomp.strategies.readers import DenseReader
 
 
-def lower_interface(forest: Forest, strategy: StrategyName, targets: Sequence[Target], row_type: Number) -> Kernel:
+def lower_interface(
+    forest: Forest, strategy: StrategyName, targets: Sequence[Target], row_type: Number, explains: bool
+) -> Kernel:
     """Its entries are the public functions.
 
     Batches have code for each target, the best first, if they are bit-sliced.
     """
-    forest, margin, runs = simplify(forest), number_of(forest.base.dtype), []
     targets = [SCALAR] if strategy in ("branches", "walk") else targets
     k = Builder(SCALAR)  # for what comes before the choice of a target, and for single rows
+    explainers = _define_explainers(k, Game.of(forest), targets, row_type) if explains else []
+    forest, margin, runs = simplify(forest), number_of(forest.base.dtype), []
     for target in targets:
         with k.alternative(target):
             reader = DenseReader(k, forest)
@@ -49,5 +53,15 @@ def lower_interface(forest: Forest, strategy: StrategyName, targets: Sequence[Ta
     entries = Entries(k, forest, row_type, margin)
     entries.define_for_rows(write_margins, lambda scores: outputs.transform(forest.output, scores), forest.output)
     entries.define_for_batches(runs)
+    if explains:
+        entries.define_for_explaining(explainers)
     k.reserve(BUFFER.to, CACHE_LINE)  # room to align the scratch area
     return replace(k.kernel(*entries.functions), target=targets[0])
+
+
+def _define_explainers(k: Builder, game: Game, targets: Sequence[Target], row_type: Number) -> list[Function]:
+    runs = []
+    for target in [*targets, SCALAR] if targets[-1].cpu_features else targets:
+        with k.alternative(target):
+            runs.append(Explainer(k, game, DenseReader(k, game.forest)).define(row_type))
+    return runs

@@ -55,8 +55,7 @@ class KeyedColumns:
 
     def write(self, rows: Rows, hashes: Value, columns: Value, lines: Value, *, alone: bool = False) -> None:
         """Fill `columns`, with `n_lines` of `lines` to work in. Both are `STRIDE` apart, or adjacent if `alone`."""
-        layout = rows.first, rows.count, rows.row_stride, rows.column_stride
-        self._k.run(self._define(rows.first.element, alone), *layout, hashes, columns, lines)
+        self._k.run(self._define(rows.first.element, alone), *rows.layout, hashes, columns, lines)
 
     def _define_derive(self, row_type: Number, alone: bool) -> Function:
         k, stride, vector = self._k, 1 if alone else STRIDE, U64 if alone else self._k.target.vector(U64)

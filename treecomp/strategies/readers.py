@@ -8,12 +8,14 @@ import numpy as np
 
 from treecomp.ir import Forest
 from treecomp.kernel.builder import Builder
-from treecomp.kernel.types import I32, I64, INDEX, U64, Number, Pointer, Type
+from treecomp.kernel.types import F32, F64, I32, I64, INDEX, U64, Number, Pointer, Type
 from treecomp.kernel.values import Constant, Value, coerce, smaller
 from treecomp.strategies.blocks import BLOCK_ROWS, STRIDE, Rows
 from treecomp.strategies.core import core_of, staged_columns
 from treecomp.strategies.features import compared_type
 from treecomp.strategies.keyed import HASHES, KeyedColumns
+
+ROW_TYPES = (F32, F64)
 
 
 class Reader(Protocol):
@@ -24,6 +26,10 @@ class Reader(Protocol):
 
     def blocks(self, n_rows: Value, scratch: Value, **source: Value) -> Iterator[tuple[Value, Rows]]:
         """Loop over the blocks, giving the count of rows before each, and its own."""
+
+
+def reader_for(k: Builder, forest: Forest, sparse: bool) -> Reader:
+    return SparseReader(k, forest) if sparse else DenseReader(k, forest)
 
 
 def _each_block(k: Builder, n_rows: Value) -> Iterator[tuple[Value, Value]]:

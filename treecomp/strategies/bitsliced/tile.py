@@ -42,7 +42,7 @@ class Tile:
             """Turns rows into columns."""
             self._copy(Rows(first, count, row_stride, column_stride), tile)
 
-        k.run(fill_tile, rows.first, rows.count, rows.row_stride, rows.column_stride, tile)
+        k.run(fill_tile, *rows.layout, tile)
 
     def _copy(self, rows: Rows, tile: Value) -> None:
         k, type = self._k, tile.element

@@ -1,0 +1,44 @@
+"""SHAP values as named columns of a file: all of them, or each row's largest."""
+
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+
+from treecomp.ir import Array
+from treecomp.predict import CompiledModel
+from treecomp.predict.answers import output_labels
+
+
+def all_values(model: CompiledModel, X: object) -> list[tuple[str, Any]]:
+    """`shap_COLUMN` and `bias`. With several outputs, `shap_OUTPUT_COLUMN` and `bias_OUTPUT`."""
+    columns: list[tuple[str, Any]] = []
+    for label, values in _by_output(model, model.explain(X)):
+        names = [*(f"shap{label}_{name}" for name in _column_names(model)), f"bias{label}"]
+        columns += zip(names, values.T, strict=True)
+    return columns
+
+
+def main_reasons(model: CompiledModel, X: object, count: int) -> list[tuple[str, Any]]:
+    """`reason_1`, `shap_1` and so on, by falling size. Of several classes, the likeliest is explained."""
+    values, output, columns = model.explain(X), model.forest.output, list[tuple[str, Any]]()
+    if values.ndim == 3 and output.decision and not output.is_yes_or_no and not output.class_counts:
+        values = values[np.arange(len(values)), model.predict_raw(X).argmax(axis=1)]
+    names = pa.array(_column_names(model))
+    for label, own in _by_output(model, values):
+        largest = np.argsort(-np.abs(own[:, :-1]), axis=1, kind="stable")[:, :count]
+        for rank, column in enumerate(largest.T, 1):
+            columns += [(f"reason{label}_{rank}", names.take(column))]
+            columns += [(f"shap{label}_{rank}", own[np.arange(len(own)), column])]
+    return columns
+
+
+def _by_output(model: CompiledModel, values: Array) -> list[tuple[str, Array]]:
+    if values.ndim == 2:
+        return [("", values)]
+    return [(f"_{label}", values[:, j]) for j, label in enumerate(output_labels(model.classes_, values.shape[1]))]
+
+
+def _column_names(model: CompiledModel) -> list[str]:
+    columns = model.forest.columns
+    return list(columns.names or (f"f{column}" for column in range(columns.count)))

@@ -1,0 +1,35 @@
+"""The players of the Shapley game: the sets of a user's columns that a row either knows or does not."""
+
+from dataclasses import dataclass
+from typing import Self
+
+import numpy as np
+
+from treecomp.ir import Array, Forest, KeyedTable, PartKind, Ragged
+
+
+@dataclass(frozen=True, eq=False)
+class Players:
+    """All the features of one column are one player. So are those of a combination, whose columns share its value."""
+
+    of_feature: Array
+    columns: Ragged
+
+    @classmethod
+    def of(cls, forest: Forest) -> Self:
+        derived = [own for table in forest.keyed for own in [_key_columns(table)] * table.width]
+        count, numbers = forest.columns.count, dict[tuple[int, ...], int]()
+        of_feature = [
+            numbers.setdefault((column,) if column < count else derived[column - count], len(numbers))
+            for column in forest.features.column.tolist()
+        ]
+        return cls(np.array(of_feature, np.int64), Ragged.of(list(numbers), np.int64))
+
+    def __len__(self) -> int:
+        return len(self.columns)
+
+
+def _key_columns(table: KeyedTable) -> tuple[int, ...]:
+    """As in CatBoost, a combination belongs to its categories, and not to the yes-or-no tests that refine them."""
+    labelled = [part for part in table.parts if part.kind in (PartKind.HASH, PartKind.VALUE)]
+    return tuple(sorted({part.column for part in labelled or table.parts}))
