@@ -5,7 +5,7 @@ import pytest
 
 from tests.forests import Linear, Split, chain, forest_of, stump
 from treecomp import ModelError
-from treecomp.ir import Columns, Features, Trees, interpreter
+from treecomp.ir import Columns, Features, KeyPart, PartKind, Trees, interpreter
 from treecomp.ir.limits import Limit
 
 TWO_TREES = forest_of(Split(0, 0.5, 1.0, Split(0, 1.5, 2.0, 3.0)), Split(0, 2.5, 10.0, 20.0), base=[100.0])
@@ -52,6 +52,7 @@ def test_links_must_form_a_tree(left, right, cause):
         (lambda: forest_of(Split(1, 0.5, 0.0, 1.0)), "feature index is out of range"),
         (lambda: stump(features=Features.plain([1])), "feature index is out of range"),
         (lambda: stump(first_output=[1]), "output is out of range"),
+        (lambda: KeyPart(PartKind.HASH, 0, np.inf), "impossible value"),
         (lambda: stump(width=2), "output is out of range"),
         (lambda: stump(threshold=np.nan), "threshold is not a number"),
         (lambda: stump(threshold=[-1]), "category code is out of range"),

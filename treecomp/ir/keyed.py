@@ -34,7 +34,7 @@ class KeyPart:
     operand: float = 0.0
 
     def __post_init__(self) -> None:
-        is_hash = self.kind is not PartKind.HASH_EQUALS or (abs(self.operand) <= 2**31 and self.operand % 1 == 0)
+        is_hash = not self.kind.reads_hash or (abs(self.operand) <= 2**31 and self.operand % 1 == 0)
         require(is_hash and not np.isnan(self.operand), "a category combination tests for an impossible value")
 
 
