@@ -1,6 +1,7 @@
-"""The other ways to run a model. Each maker gives a one-thread predict function, or raises `UnableError`."""
+"""The other ways to run a model. Each maker gives a predict function, or raises `UnableError`."""
 
 import functools
+import json
 import subprocess
 import sys
 import venv
@@ -46,27 +47,29 @@ def scorer(model):
     return getattr(model, next(name for name in ("predict_proba", "score_samples", "predict") if hasattr(model, name)))
 
 
-def library(workload, raw=False):
+def library(workload, threads=1, raw=False):
     model = model_of(workload)
     if workload.library == "xgboost":
+        model.set_param("nthread", threads)
         return lambda X: model.inplace_predict(X, predict_type="margin" if raw else "value")
     if workload.library == "lightgbm":
-        return lambda X: model.predict(X, raw_score=raw, num_threads=1)
+        return lambda X: model.predict(X, raw_score=raw, num_threads=threads)
     if workload.library == "catboost":
         predict = functools.partial(model.predict, prediction_type="RawFormulaVal") if raw else scorer(model)
-        return lambda X: predict(X, thread_count=1)
-    threadpoolctl.threadpool_limits(1, "openmp")
+        return lambda X: predict(X, thread_count=threads)
+    threadpoolctl.threadpool_limits(threads, "openmp")
+    model.n_jobs = threads
     if raw and hasattr(model, "score_samples"):
         raise UnableError("an isolation forest does not show its margin")
     return getattr(model, "decision_function", scorer(model)) if raw else scorer(model)
 
 
-def daal4py_model(workload):
+def daal4py_model(workload, threads=1):
     try:
         import daal4py
     except ImportError:
         raise UnableError("it runs on x86-64 only") from None
-    daal4py.daalinit(1)
+    daal4py.daalinit(threads)
     try:
         with np.errstate(over="ignore"):
             return daal4py.mb.convert_model(model_of(workload))
@@ -74,8 +77,8 @@ def daal4py_model(workload):
         raise UnableError("it cannot convert the model") from error
 
 
-def daal4py(workload):
-    model = daal4py_model(workload)
+def daal4py(workload, threads=1):
+    model = daal4py_model(workload, threads)
     return model.predict if model.is_regressor_ else model.predict_proba
 
 
@@ -101,7 +104,7 @@ def _to_onnx(workload):
     return exported
 
 
-def onnx_runtime(workload):
+def onnx_runtime(workload, threads=1):
     import onnxruntime
 
     try:
@@ -109,7 +112,7 @@ def onnx_runtime(workload):
     except (KeyError, RuntimeError, TypeError, ValueError) as error:
         raise UnableError("it cannot convert the model") from error
     options = onnxruntime.SessionOptions()
-    options.intra_op_num_threads = options.inter_op_num_threads = 1
+    options.intra_op_num_threads, options.inter_op_num_threads = threads, 1
     options.log_severity_level = 3
     session = onnxruntime.InferenceSession(converted.SerializeToString(), options)
     rows, scores = session.get_inputs()[0].name, [session.get_outputs()[-1].name]
@@ -129,7 +132,8 @@ def timed(make):
     return measure
 
 
-def lleaves(workload, rows):
+def lleaves_times(workload, rows, sizes, threads=1):
+    """For each size, the median and the 99th percentile of a call's seconds; and its answers."""
     if workload.library != "lightgbm" or workload.params.get("linear_tree"):
         raise UnableError("it takes only LightGBM models with constant leaves")
     if sum(tree["num_leaves"] - 1 for tree in model_of(workload).dump_model()["tree_info"]) > LLEAVES_MOST_SPLITS:
@@ -142,8 +146,19 @@ def lleaves(workload, rows):
         )
         (LLEAVES / "ready").touch()
     np.save(exchange := LLEAVES / "rows.npy", rows.astype(np.float64))
-    command = [python, "-m", "benchmarks.lleaves_peer", workload.source(), exchange]
-    return float(subprocess.check_output(command, cwd=Path(__file__).parent.parent)), np.load(exchange)
+    command = [python, "-m", "benchmarks.lleaves_peer", workload.source(), exchange, *map(str, [threads, *sizes])]
+    return json.loads(subprocess.check_output(command, cwd=Path(__file__).parent.parent)), np.load(exchange)
+
+
+def lleaves(workload, rows):
+    [(seconds, _)], answers = lleaves_times(workload, rows, [len(rows)])
+    return seconds, answers
+
+
+def agrees(found, expected):
+    """Whether a peer computes the model at all. Most do not keep its bits, and a few rows may take another branch."""
+    found = np.asarray(found).reshape(len(expected), -1)[:, -expected[0].size :]
+    return np.isclose(found, expected.reshape(len(expected), -1), rtol=1e-3, atol=1e-4).mean() > 0.95
 
 
 PEERS = {"library": timed(library), "daal4py": timed(daal4py), "ONNX Runtime": timed(onnx_runtime), "lleaves": lleaves}

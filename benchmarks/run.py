@@ -14,11 +14,11 @@ from pathlib import Path
 import numpy as np
 
 import treecomp
-from benchmarks import embedded, explaining, library_call, production, quality, training
+from benchmarks import chart, embedded, explaining, library_call, production, quality, sweep, training
 from benchmarks.inputs import numeric_inputs, table_inputs
-from benchmarks.peers import PEERS, UnableError, library
+from benchmarks.peers import PEERS, UnableError, agrees, library
 from benchmarks.timing import best_seconds, ours
-from benchmarks.workloads import HEADLINE, TABLES, WORKLOADS
+from benchmarks.workloads import FOLDER, HEADLINE, TABLES, WORKLOADS
 from treecomp.backends.host import host_target
 
 BATCH, MILLION, SMALL_BATCHES = 20_000, 1_000_000, (1, 10, 100, 1000)
@@ -41,12 +41,6 @@ def print_table(title, rows):
 def per_row(seconds, rows):
     nanoseconds = seconds / len(rows) * 1e9
     return f"{nanoseconds:,.{int(nanoseconds < 20)}f}"
-
-
-def agrees(found, expected):
-    """Whether a peer computes the model at all. Most do not keep its bits, and a few rows may take another branch."""
-    found = np.asarray(found).reshape(len(expected), -1)[:, -expected[0].size :]
-    return np.isclose(found, expected.reshape(len(expected), -1), rtol=1e-3, atol=1e-4).mean() > 0.95
 
 
 def against_peers(workload):
@@ -107,6 +101,17 @@ def prediction(chosen):
         print_table(f"{HEADLINE[0].name} by kind of input: microseconds a call", numeric_inputs(HEADLINE[0]))
 
 
+def single_rows():
+    print_table("Microseconds for one row: the median, and the 99th percentile", map(sweep.one_row, HEADLINE))
+
+
+def every_shape():
+    results = [sweep.measure(case) for case in sweep.CASES]
+    print_table("The lead over the fastest peer, by rows in a call", map(sweep.leads, results))
+    print_table("The time of auto, over that of the best strategy", filter(None, map(sweep.regrets, results)))
+    print(f"\nThe chart is {chart.draw(results, FOLDER.parent / 'sweep.svg')}")
+
+
 def classic_training():
     print_table("Training trees, forests and AdaBoost", training.against_peers(training.CLASSIC_RUNS))
     print_table("Seconds to import treecomp.train and fit", training.first_fits(["RandomForestClassifier"]))
@@ -142,6 +147,8 @@ def in_production():
 
 SECTIONS = {
     "prediction": lambda: prediction(list(WORKLOADS.values())),
+    "row": single_rows,
+    "sweep": every_shape,
     "explaining": explanations,
     "trees": classic_training,
     "boosting": boosting,

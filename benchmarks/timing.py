@@ -2,6 +2,7 @@
 
 import re
 import time
+from itertools import cycle
 from pathlib import Path
 
 
@@ -26,3 +27,26 @@ def best_seconds(call, least_calls=3, least_seconds=0.5):
         call()
         times.append(time.perf_counter() - start)
     return min(times)
+
+
+def batches_of(rows, size, most=2000):
+    """Different rows for each call, since repeating them would flatter caches and the branch predictor."""
+    return [rows[start : start + size] for start in range(0, rows.shape[0] - size + 1, size)[:most]]
+
+
+def call_seconds(calls, rounds=5, seconds_a_round=0.02):
+    """For each name's function and batches: the median and the 99th percentile of a call's time.
+
+    The functions take turns, so that all meet the same noise, and each figure is that of its best round.
+    """
+    figures, pending = {name: [] for name in calls}, {name: cycle(batches) for name, (_, batches) in calls.items()}
+    for _ in range(rounds):
+        for name, (call, _) in calls.items():
+            times, end = [], time.perf_counter() + seconds_a_round
+            while not times or time.perf_counter() < end:
+                batch, start = next(pending[name]), time.perf_counter()
+                call(batch)
+                times.append(time.perf_counter() - start)
+            times.sort()
+            figures[name].append((times[(len(times) - 1) // 2], times[len(times) * 99 // 100]))
+    return {name: tuple(map(min, zip(*own, strict=True))) for name, own in figures.items()}

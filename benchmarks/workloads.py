@@ -9,7 +9,6 @@ from pathlib import Path
 import numpy as np
 
 FOLDER = Path(__file__).parent.parent / "build" / "workloads"
-FIRST_HELD_OUT_ROW = 100_000
 _LIBRARIES = {"xgb": "xgboost", "lgb": "lightgbm", "cat": "catboost"}
 _SUFFIXES = {"xgboost": ".json", "lightgbm": ".txt", "catboost": ".cbm"}
 FLIGHT_CATEGORIES = ["carrier", "origin", "dest"]
@@ -74,7 +73,28 @@ def _regression():
     return rows.astype("float32"), target
 
 
+def _waves(n_columns, n_classes=0, gaps=0.0, n_coded=0, n_rows=40_000):
+    """A target in which most columns matter, less and less, alone and in pairs. The first may be category codes."""
+    rng = np.random.default_rng(n_columns + n_classes)
+    rows = rng.normal(size=(n_rows, n_columns)).astype("float32")
+    rows[:, :n_coded] = rng.integers(3 ** np.arange(1, n_coded + 1), size=(n_rows, n_coded))
+    weights = rng.normal(size=(n_columns, max(1, n_classes))) / np.arange(1, n_columns + 1)[:, None] ** 0.3
+    scores = (np.sin(2 * rows) + np.cos(rows) * np.cos(np.roll(rows, 1, axis=1))) @ weights
+    scores = scores - scores.mean(axis=0) + rng.normal(size=scores.shape)
+    rows[rng.random(rows.shape, "float32") < gaps] = np.nan
+    return rows, scores.argmax(axis=1) if n_classes else scores[:, 0]
+
+
 DATA = {
+    "waves": lambda: _waves(40),
+    "waves-5": lambda: _waves(5),
+    "waves-300": lambda: _waves(300),
+    "waves-5000": lambda: _waves(5000, n_rows=14_000),
+    "waves-2-classes": lambda: _waves(40, 2),
+    "waves-10-classes": lambda: _waves(40, 10),
+    "waves-100-classes": lambda: _waves(40, 100),
+    "waves-gaps": lambda: _waves(40, gaps=0.2),
+    "waves-codes": lambda: _waves(20, n_coded=6),
     "synth": lambda: _classification(300_000, 28, n_informative=20, n_clusters_per_class=8, flip_y=0.1),
     "multi": lambda: _classification(200_000, 54, n_informative=30, n_classes=7),
     "wide": lambda: _classification(120_000, 500, n_informative=100),
@@ -96,6 +116,7 @@ class Workload:
     params: dict
     train_rows: int = 100_000
     categories: list = field(default_factory=list)
+    first_held_out: int = 100_000
 
     @property
     def library(self):
@@ -105,7 +126,7 @@ class Workload:
         """Rows that training has not seen."""
 
         def held_out():
-            rows = DATA[self.data]()[0][FIRST_HELD_OUT_ROW:]
+            rows = DATA[self.data]()[0][self.first_held_out :]
             return np.ascontiguousarray(rows) if isinstance(rows, np.ndarray) else rows
 
         return kept(f"{self.data}.pickle", held_out)
@@ -139,7 +160,8 @@ class Workload:
             return catboost.CatBoost(settings).fit(rows, target, cat_features=self.categories)
         from sklearn import ensemble
 
-        estimator = getattr(ensemble, self.params["kind"])(random_state=0)
+        settings = dict(self.params)
+        estimator = getattr(ensemble, settings.pop("kind"))(random_state=0, **settings)
         rounds = "max_iter" if "max_iter" in estimator.get_params() else "n_estimators"
         return estimator.set_params(**{rounds: self.rounds}).fit(rows, target)
 

@@ -56,6 +56,8 @@ class ValuePrinter:
         self.lookups: dict[str, v.Lookup] = {}
         self.names: set[v.Name] = set()  # those that are read
         self.vector_uses = 0
+        self._by_content: dict[tuple[str, Number, bytes], Table] = {}
+        self._first_alike: dict[Table, Table] = {}
 
     def type(self, type: Type) -> str:
         if type == BUFFER:
@@ -108,8 +110,7 @@ class ValuePrinter:
             case v.Null():
                 return "NULL", ATOM
             case Table():
-                self.tables[value] = None
-                return self.prefix + value.name, ATOM
+                return self.prefix + self._declared(value).name, ATOM
             case v.Load():
                 return self.place(value.pointer, value.number), _UNARY
             case v.Address():
@@ -146,11 +147,22 @@ class ValuePrinter:
                 return f"({self.type(value.type)}){name}({self._list((value.table, value.indices))})", _UNARY
             case v.Call():
                 return self.call(value.function, value.arguments), ATOM
+            case v.ForeignCall():
+                function = f"int64_t (*)({', '.join(['int64_t'] * len(value.arguments)) or 'void'})"
+                return f"(({function}){self.spell(value.address, _UNARY)})({self._list(value.arguments)})", ATOM
             case v.Log1p():
                 return f"{'log1pf' if value.type == F32 else 'log1p'}({self.spell(value.operand)})", ATOM
             case v.HasFeatures():
                 return "TREECOMP_HAS_VECTORS", ATOM
         raise AssertionError(value)
+
+    def _declared(self, table: Table) -> Table:
+        """The code for several targets has many tables in common, whose names differ by a number."""
+        if table not in self._first_alike:
+            content = table.name.rstrip("_0123456789"), table.element, table.data.tobytes()
+            self._first_alike[table] = self._by_content.setdefault(content, table)
+        self.tables[self._first_alike[table]] = None
+        return self._first_alike[table]
 
     def _splat(self, type: Number, scalar: str) -> tuple[str, int]:
         return f"TREECOMP_SPLAT({self.type(type)}, {spell_scalar_type(type)}, {scalar})", ATOM

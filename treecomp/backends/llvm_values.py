@@ -121,7 +121,8 @@ class ValuePrinter:
             case v.Convert():
                 return f"{_conversion(value.operand.number, value.number)} {self.typed(value.operand)} to {type}"
             case v.View():
-                return f"bitcast {self.typed(value.operand)} to {type}"
+                cast = "inttoptr" if isinstance(value.type, Pointer) else "bitcast"
+                return f"{cast} {self.typed(value.operand)} to {type}"
             case v.Splat():
                 first = self.emit(f"insertelement {type} poison, {self.typed(value.operand)}, i32 0")
                 return f"shufflevector {type} {first}, {type} poison, <{value.number.lanes} x i32> zeroinitializer"
@@ -136,6 +137,9 @@ class ValuePrinter:
                 return self._lookup(value)
             case v.Call():
                 return self.call(value.function, value.arguments)
+            case v.ForeignCall():
+                function = self.emit(f"inttoptr {self.typed(value.address)} to ptr")
+                return f"call {type} {function}({', '.join(map(self.typed, value.arguments))})"
             case v.Log1p():
                 name = "log1pf" if value.type == F32 else "log1p"
                 return self.external(name, type, [(type, self.operand(value.operand))])

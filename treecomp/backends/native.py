@@ -20,9 +20,12 @@ class NativeCode:
         self._address_of = address_of
         weakref.finalize(self, free).atexit = False  # at exit, another thread may still be in the code
 
+    def address(self, entry: Function) -> int:
+        return self._address_of(entry.name)
+
     def function(self, entry: Function) -> Callable[..., None]:
         assert entry.returns is None
         assert all(isinstance(name.type, Pointer) or name.type == INDEX for name in entry.parameters)
         types = ", ".join("void *" if isinstance(name.type, Pointer) else "int64_t" for name in entry.parameters)
-        pointer: Callable[..., None] = ffi.cast(f"void (*)({types})", self._address_of(entry.name))
+        pointer: Callable[..., None] = ffi.cast(f"void (*)({types})", self.address(entry))
         return pointer

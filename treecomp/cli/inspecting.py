@@ -7,9 +7,8 @@ from treecomp.cli.reports import Report, ranked
 from treecomp.ir import Coding, Forest
 from treecomp.ir.importances import importances
 from treecomp.passes import simplify
-from treecomp.strategies.blocks import BLOCK_ROWS
 from treecomp.strategies.core import core_of
-from treecomp.strategies.planner import break_even
+from treecomp.strategies.planner import Choice, choose
 from treecomp.strategies.rulers import Rulers
 
 
@@ -45,9 +44,10 @@ def describe(forest: Forest) -> Report:
 
 def _strategy(forest: Forest) -> str:
     core, target = core_of(simplify(forest), staged=bool(forest.keyed)), host_target()
-    least = break_even(core, Rulers.of(core), target)
+    choice = choose(core, Rulers.of(core), target) if len(core.trees) else Choice(None, None)
+    for_few = "lanes" if choice.layout else "walk"
     return (
-        "walk"
-        if least > BLOCK_ROWS or not len(core.trees)
-        else f"bitsliced ({target.name}) from {least} rows, and walk for fewer"
+        f"bitsliced ({target.name}) from {choice.least_rows} rows, and {for_few} for fewer"
+        if choice.least_rows
+        else for_few
     )

@@ -190,7 +190,7 @@ class Builder:
         self._add(Return(coerce(value, returns)))
 
     def call(self, function: Function, *arguments: Operand) -> Value:
-        """The result of a function that has no effects."""
+        """A function's result. If the function has effects, use the result just once."""
         assert function.returns
         return Call(function.returns, function, self._arguments(function, arguments))
 

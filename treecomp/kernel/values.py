@@ -227,6 +227,17 @@ class Call(Value):
 
 
 @dataclass(frozen=True, eq=False, slots=True)
+class ForeignCall(Value):
+    """A call to the C function at an address, which takes and gives 64-bit integers or pointers.
+
+    It may have effects, so it stands alone in a `Let` or an `Assign`.
+    """
+
+    address: Value
+    arguments: tuple[Value, ...]
+
+
+@dataclass(frozen=True, eq=False, slots=True)
 class Log1p(Value):
     """log(1 + x) of a scalar, from the C library."""
 

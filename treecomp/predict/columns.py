@@ -59,8 +59,9 @@ def title(columns: Columns, column: int) -> str:
 
 def match_names(columns: Columns, given: Sequence[Any]) -> Sequence[int]:
     """For each of the model's columns, its place among those given."""
-    numbered = all(isinstance(name, int | np.integer) for name in given)
-    if columns.names is None or (numbered and not all(name.isdigit() for name in columns.names)):
+    if columns.names is None or (
+        all(isinstance(name, int | np.integer) for name in given) and not all(name.isdigit() for name in columns.names)
+    ):
         if len(given) != columns.count:
             raise InputError(f"the model takes {columns.count} columns, but the rows have {len(given)}")
         return range(columns.count)

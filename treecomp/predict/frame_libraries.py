@@ -15,7 +15,7 @@ from treecomp.errors import InputError
 from treecomp.ir import Array
 from treecomp.predict.columns import Labelled
 
-_FEW_ROWS = 200  # for which Polars takes longer to start a query than Python takes to do the work
+_FEW_ROWS = 200  # for which a library takes longer to start on a job than to do it
 
 Column = Array | Labelled | nw.Series[Any]
 
@@ -57,6 +57,12 @@ class Pandas:
 
     def as_floats(self, frame: Any) -> Array | None:
         """The whole frame in one call, which is quickest, if it holds plain floats alone."""
+        n_rows, n_columns = frame.shape
+        if n_columns > 1 and n_rows <= _FEW_ROWS:
+            # Listing the types is slow. From pandas 3, values are read-only only if they all lie in one NumPy array.
+            rows: Array = frame.values
+            if not rows.flags.writeable and rows.dtype.char in "fd":
+                return rows
         is_plain = all(isinstance(type, np.dtype) and type.char in "fd" for type in frame.dtypes.values)
         return frame.to_numpy() if is_plain else None
 

@@ -1,6 +1,6 @@
 """pandas, Polars and Arrow tables. Columns go by name, and labels are coded once each, not row by row."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Sequence
 from typing import Any
 
 import narwhals as nw
@@ -15,7 +15,7 @@ from treecomp.predict.tables import ArrayTable, ColumnTable, Table
 _LABEL_TYPES = (nw.String, nw.Categorical, nw.Enum, nw.Binary)
 
 
-def frame_tables(X: Any, forest: Forest, slab_values: int) -> tuple[int, Iterator[Table]] | None:
+def frame_tables(X: Any, forest: Forest, slab_values: int) -> tuple[int, Iterable[Table]] | None:
     """None if `X` is no data frame."""
     if not (library := library_of(X)):
         return None
@@ -24,9 +24,10 @@ def frame_tables(X: Any, forest: Forest, slab_values: int) -> tuple[int, Iterato
     if places != range(len(names)):
         X, names = library.select(X, places), [names[place] for place in places]
     n_rows, step = len(X), max(1, slab_values // len(names))
+    if n_rows <= step:
+        return n_rows, [_table(library, X, forest, names)]
     rows = X.iloc if isinstance(library, Pandas) else X
-    slabs = [X] if n_rows <= step else (rows[start : start + step] for start in range(0, n_rows, step))
-    return n_rows, (_table(library, slab, forest, names) for slab in slabs)
+    return n_rows, (_table(library, rows[start : start + step], forest, names) for start in range(0, n_rows, step))
 
 
 def _table(library: Library, frame: Any, forest: Forest, names: Sequence[Any]) -> Table:

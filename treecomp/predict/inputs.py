@@ -1,13 +1,14 @@
 """Tells what a user passed for rows, checks its shape, and makes tables of it."""
 
 import sys
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping
+from operator import itemgetter
 from typing import Any
 
 import numpy as np
 
 from treecomp.errors import InputError
-from treecomp.ir import Array, Coding, Forest
+from treecomp.ir import Array, Coding, Columns, Forest
 from treecomp.predict.columns import Coded, Labelled, categories_for, encode, match_names, numbers_of, title
 from treecomp.predict.tables import ArrayTable, ColumnTable, SparseTable, Table
 
@@ -50,6 +51,26 @@ def row_as_tables(row: Any, forest: Forest) -> Tables:
     if not forest.columns.categories and not forest.columns.unplaced and set(map(type, values)) <= {float, int, bool}:
         return 1, [ArrayTable(numbers_of(np.array(values, object), "the row")[None])]
     return 1, [_by_column(np.fromiter(values, object)[None], forest, numbers_are_labels=True)]
+
+
+def values_getter(columns: Columns) -> Callable[[dict[Any, Any]], list[Any] | None]:
+    """A quick way from a dict to its values in order, with labels as codes. It gives None if that takes any thought."""
+    if len(columns.places) != columns.count or columns.count == 1:
+        return lambda _: None
+    getter = itemgetter(*columns.places)
+    labelled = [(j, own.codes) for j, own in columns.categories.items() if own.coding is Coding.LABELS]
+    most = columns.count if columns.spaces_as_underscores else sys.maxsize  # another key might spell a name again
+
+    def values_of(row: dict[Any, Any]) -> list[Any] | None:
+        try:
+            values = list(getter(row))
+            for j, codes in labelled:
+                values[j] = codes[values[j]]
+        except (KeyError, TypeError):
+            return None
+        return values if len(row) <= most else None
+
+    return values_of
 
 
 def _check_shape(X: Any, forest: Forest) -> None:

@@ -1,6 +1,7 @@
 """`compile`, and the model that it gives."""
 
 import importlib
+from collections.abc import Callable
 from functools import cached_property
 from typing import Any
 
@@ -12,20 +13,21 @@ from treecomp.errors import InputError, ModelError
 from treecomp.importers import CategoryLabels, Source, load
 from treecomp.ir import Array, Forest
 from treecomp.kernel.program import Kernel
-from treecomp.predict.inputs import Tables, as_tables, row_as_tables
+from treecomp.predict.inputs import Tables, as_tables, row_as_tables, values_getter
 from treecomp.predict.pipeline import PipelineStep
 from treecomp.predict.runner import Runner, predicting_piece_rows
-from treecomp.predict.tables import SparseTable
+from treecomp.predict.tables import ArrayTable, SparseTable
 from treecomp.predict.threads import usable_cpus
 from treecomp.strategies.batch import Answer, answer_width, lower
 from treecomp.strategies.explaining import Game, lower_explaining
 
 # Imported on first use, so that the LLVM path never loads jinja2.
 _BUILDERS = {"llvm": "treecomp.backends.llvm_jit", "c": "treecomp.backends.c_build"}
+_MARGINS = Answer.MARGINS  # looking a member up takes a tenth as long as a whole small call
 
 
 class CompiledModel(PipelineStep):
-    """A forest as native code. Its methods release the GIL, and any number of threads may call them at once.
+    """A forest as native code. Any number of threads may call it at once, and all but brief calls release the GIL.
 
     `X` is a NumPy array, a list of rows, a pandas, Polars or Arrow table, or a SciPy sparse matrix. A `row` is a
     sequence, or a dict by column name.
@@ -33,10 +35,15 @@ class CompiledModel(PipelineStep):
 
     def __init__(self, forest: Forest, backend: Backend, strategy: StrategyName, threads: int | None) -> None:
         self.forest, self._backend, self._strategy, self._threads = forest, backend, strategy, threads
+        self._build_code = importlib.import_module(_BUILDERS[backend]).build
         self._dense_runner = self._build(sparse=False)
+        self._for_rows, self._for_a_row = self._dense_runner.shortcuts(self._build_code)
+        self._values_of, output = values_getter(forest.columns), forest.output
         self._shapes = {answer: (width,) * (width > 1) for answer in Answer for width in [answer_width(forest, answer)]}
-        numbers = Answer.MARGINS if forest.output.predicts_margins else Answer.SCORES
-        self._prediction = numbers if forest.output.classes is None else Answer.CLASSES
+        numbers = Answer.MARGINS if output.predicts_margins else Answer.SCORES
+        self._prediction = numbers if output.classes is None else Answer.CLASSES
+        self._probability = Answer.NO_AND_YES if output.is_yes_or_no and forest.n_outputs == 1 else Answer.SCORES
+        self._labels = [output.classes if answer is Answer.CLASSES else None for answer in Answer]
 
     @property
     def classes_(self) -> Array | list[Array] | None:
@@ -48,26 +55,27 @@ class CompiledModel(PipelineStep):
 
     def predict(self, X: object) -> Array:
         """What the source's own `predict` gives: labels for a classifier, otherwise scores."""
-        return self._answer(as_tables(X, self.forest), self._prediction)
+        return self._answer(X, self._prediction)
 
     def predict_one(self, row: object) -> Any:
         """`predict` for one row: a single value, or an array if there are several outputs."""
-        return self._answer(row_as_tables(row, self.forest), self._prediction)[0]
+        return self._answer_one(row, self._prediction)[0]
 
     def predict_raw(self, X: object) -> Array:
         """The source library's margins, bit for bit: (rows,) for one output, otherwise (rows, outputs)."""
-        return self._answer(as_tables(X, self.forest), Answer.MARGINS)
+        return self._answer(X, _MARGINS)
 
     def predict_proba(self, X: object) -> Any:
         """Probabilities as (rows, classes), with two columns if there are two classes, or as (rows, labels).
 
         For several targets that are not all yes or no, it is a list with an array for each.
         """
-        return self._probabilities(as_tables(X, self.forest), slice(None))
+        return self._probabilities(self._answer, X)
 
     def predict_proba_one(self, row: object) -> Any:
         """`predict_proba` for one row."""
-        return self._probabilities(row_as_tables(row, self.forest), 0)
+        found = self._probabilities(self._answer_one, row)
+        return [own[0] for own in found] if type(found) is list else found[0]
 
     def decision_function(self, X: object) -> Array:
         """An outlier detector's scores less their boundary, so that outliers are negative. For others, the margins."""
@@ -82,7 +90,7 @@ class CompiledModel(PipelineStep):
         """An outlier detector's scores: the lower, the more unusual the row."""
         if self.forest.output.outlier_score is None:
             raise ModelError(f"this model ({self.forest.description}) is no outlier detector; use predict")
-        return self._answer(as_tables(X, self.forest), Answer.SCORES)
+        return self._answer(X, Answer.SCORES)
 
     def explain(self, X: object) -> Array:
         """SHAP values of the margin, and then the bias: (rows, columns + 1), or (rows, outputs, columns + 1).
@@ -103,26 +111,37 @@ class CompiledModel(PipelineStep):
     def __repr__(self) -> str:
         return f"<CompiledModel: {self.forest.description}; {self.forest.summary}>"
 
-    def _probabilities(self, tables: Tables, rows: slice | int) -> Array | list[Array]:
+    def _probabilities(self, answer: Callable[[object, Answer], Array], X: object) -> Array | list[Array]:
         output = self.forest.output
         if output.decision is None or output.outlier_score is not None:
             raise ModelError(f"this model ({self.forest.description}) gives no probabilities; use predict")
-        is_binary = output.is_yes_or_no and self.forest.n_outputs == 1
-        scores = self._answer(tables, Answer.NO_AND_YES if is_binary else Answer.SCORES)
-        scores = (scores if scores.ndim == 2 else scores[:, None])[rows]
+        scores = answer(X, self._probability)
+        scores = scores if scores.ndim == 2 else scores[:, None]
         if not output.class_counts:
             return scores
         if output.is_multi_label:
-            return scores[..., 1::2]
-        return np.split(scores, np.cumsum(output.class_counts)[:-1], axis=-1)
+            return scores[:, 1::2]
+        return np.split(scores, np.cumsum(output.class_counts)[:-1], axis=1)
 
-    def _answer(self, tables: Tables, answer: Answer) -> Array:
-        n_rows, parts = tables
-        classes = self.forest.output.classes if answer is Answer.CLASSES else None
-        out, done = (
-            np.empty((n_rows, *self._shapes[answer]), (self.forest.base if classes is None else classes).dtype),
-            0,
-        )
+    def _answer(self, X: object, answer: Answer) -> Array:
+        found: Array | None = self._for_rows[answer](X)
+        if found is None:
+            return self._answer_tables(as_tables(X, self.forest), answer)
+        return found if (labels := self._labels[answer]) is None else labels[found]
+
+    def _answer_one(self, row: object, answer: Answer) -> Array:
+        found: Array | None = self._for_a_row[answer](self._values_of(row) if type(row) is dict else row)
+        if found is None:
+            return self._answer_tables(row_as_tables(row, self.forest), answer)
+        return found if (labels := self._labels[answer]) is None else labels[found]
+
+    def _answer_tables(self, tables: Tables, answer: Answer) -> Array:
+        (n_rows, parts), labels, done = tables, self._labels[answer], 0
+        if type(parts) is list and type(parts[0]) is ArrayTable:
+            found: Array | None = self._for_rows[answer](parts[0].rows)
+            if found is not None:
+                return found if labels is None else labels[found]
+        out = np.empty((n_rows, *self._shapes[answer]), (self.forest.base if labels is None else labels).dtype)
         for table in parts:
             runner = self._sparse_runner if type(table) is SparseTable else self._dense_runner
             runner.run(table, answer, out[done : (done := done + len(table))])
@@ -150,8 +169,7 @@ class CompiledModel(PipelineStep):
         return self._runner(lower_explaining(game, host_target(), sparse=sparse), game.piece_rows)
 
     def _runner(self, kernel: Kernel, piece_rows: int) -> Runner:
-        code = importlib.import_module(_BUILDERS[self._backend]).build(kernel)
-        return Runner(self.forest, code, self._threads or usable_cpus(), piece_rows)
+        return Runner(self.forest, self._build_code(kernel), self._threads or usable_cpus(), piece_rows)
 
 
 def compile(

@@ -8,6 +8,8 @@ import numpy as np
 from treecomp.backends.native import NativeCode, ffi
 from treecomp.ir import Array, Forest
 from treecomp.kernel.builder import CACHE_LINE
+from treecomp.kernel.program import Kernel
+from treecomp.predict.shortcut import Shortcut, shortcuts
 from treecomp.predict.tables import Table
 from treecomp.predict.threads import spread
 from treecomp.strategies.batch import Answer
@@ -36,6 +38,16 @@ class Runner:
             type.size: code.function(entry) for type, entry in zip(ROW_TYPES, code.kernel.entries, strict=True)
         }
         self._idle_scratch: list[tuple[Any, Array]] = []
+
+    def shortcuts(self, build: Callable[[Kernel], NativeCode]) -> tuple[list[Shortcut], list[Shortcut]]:
+        """For rows and for a row, by `Answer`.
+
+        They have one scratch area, and work for as long as this object lives.
+        """
+        pointer, self._shortcut_scratch = self._new_scratch()
+        self._cell = np.array([int(ffi.cast("uintptr_t", pointer))])
+        rows, row = (shortcuts(build, self._forest, self._code, self._piece_rows, self._cell, ndim) for ndim in (2, 1))
+        return rows, row
 
     def run(self, table: Table, answer: Answer | None, out: Array) -> None:
         size = self._piece_rows

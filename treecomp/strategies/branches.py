@@ -20,7 +20,7 @@ from treecomp.kernel.types import INDEX, number_of
 from treecomp.kernel.values import Value
 from treecomp.strategies.features import round_down
 from treecomp.strategies.one_by_one import OneByOne
-from treecomp.strategies.row_bins import SetBits
+from treecomp.strategies.row_bins import RowBins, SetBits
 from treecomp.strategies.rulers import Rulers
 
 # C compilers limit nesting. Above this height, a split nests its smaller side and lets the larger one follow.
@@ -57,7 +57,8 @@ def write_tree(
 
 class Branches(OneByOne):
     def __init__(self, k: Builder, forest: Forest) -> None:
-        super().__init__(k, forest, Rulers.of(forest, thresholds=False))
+        self._rulers = Rulers.of(forest, thresholds=False)
+        super().__init__(k, forest, RowBins(k, forest, self._rulers))
         trees, nodes = forest.trees, forest.trees.nodes
         self._sets = SetBits(k, self._rulers, leading=np.empty(0, bool))
         self._thresholds = round_down(nodes.threshold, self._reader.precision).tolist()

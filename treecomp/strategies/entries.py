@@ -15,6 +15,21 @@ from treecomp.strategies.keyed import HASHES
 _NO_HASHES = Null(HASHES)
 
 
+def run_first_of(
+    k: Builder, functions: Sequence[Function], run: Callable[[Function], None], fall_back: Callable[[], None]
+) -> None:
+    """Run the first function whose instructions the CPU has."""
+    if not functions:
+        fall_back()
+    elif not functions[0].target.cpu_features:
+        run(functions[0])
+    else:
+        with k.when(HasFeatures(names=functions[0].target.cpu_features)):
+            run(functions[0])
+        with k.otherwise():
+            run_first_of(k, functions[1:], run, fall_back)
+
+
 class Entries:
     """`widest` is the widest float that a transform may work in."""
 
@@ -87,23 +102,15 @@ class Entries:
         def batch(rows: Value, n_rows: Value, out: Value, scratch: Value, hashes: Value = _NO_HASHES) -> None:
             count = k.let("count", n_rows.to(INDEX))
 
-            def run_first_of(runs: Sequence[Function]) -> None:
-                if not runs:
-                    assert one_row
-                    for row in k.loop("row", count):
-                        own_hashes = [hashes + row * len(forest.columns.hashed)] if self._hashes else []
-                        k.run(one_row, rows + row * n_columns, *own_hashes, out + row * forest.n_outputs)
-                elif not runs[0].target.cpu_features:
-                    run(runs[0])
-                else:
-                    with k.when(HasFeatures(names=runs[0].target.cpu_features)):
-                        run(runs[0])
-                    with k.otherwise():
-                        run_first_of(runs[1:])
-
             def run(function: Function) -> None:
                 k.run(function, rows, n_columns, 1, hashes, count, *asked, out.view(BUFFER), k.aligned(scratch))
 
-            run_first_of(runs)
+            def row_by_row() -> None:
+                assert one_row
+                for row in k.loop("row", count):
+                    own_hashes = [hashes + row * len(forest.columns.hashed)] if self._hashes else []
+                    k.run(one_row, rows + row * n_columns, *own_hashes, out + row * forest.n_outputs)
+
+            run_first_of(k, runs, run, row_by_row)
 
         self.functions.append(batch)

@@ -14,8 +14,10 @@ from treecomp.passes import simplify
 from treecomp.strategies import outputs
 from treecomp.strategies.batch import Batch
 from treecomp.strategies.blocks import Rows
-from treecomp.strategies.entries import Entries
+from treecomp.strategies.entries import Entries, run_first_of
 from treecomp.strategies.explaining import Explainer, Game
+from treecomp.strategies.lanes import Lanes
+from treecomp.strategies.planner import plan
 from treecomp.strategies.readers import DenseReader
 
 
@@ -24,17 +26,20 @@ def lower_interface(
 ) -> Kernel:
     """Its entries are the public functions.
 
-    Batches have code for each target, the best first, if they are bit-sliced.
+    Strategies that need vectors have code for each target, the best first.
     """
     targets = [SCALAR] if strategy in ("branches", "walk") else targets
     k = Builder(SCALAR)  # for what comes before the choice of a target, and for single rows
     explainers = _define_explainers(k, Game.of(forest), targets, row_type) if explains else []
-    forest, margin, runs = simplify(forest), number_of(forest.base.dtype), []
+    forest, margin, runs, in_lanes = simplify(forest), number_of(forest.base.dtype), [], []
     for target in targets:
         with k.alternative(target):
             reader = DenseReader(k, forest)
             batch = Batch(k, forest, reader, strategy)
             runs.append(batch.define(row_type))
+            if isinstance(lanes := batch.plan.by_row, Lanes):
+                in_lanes.append(lanes.define_for_a_row(reader.keyed.precision if reader.keyed else row_type))
+    anywhere = batch.plan.by_row if targets == [SCALAR] else plan(k, reader.core, "walk").by_row
 
     def write_margins(row: Value, hashes: Value, out: Value) -> None:
         has_median, keyed = forest.aggregation.median_weights is not None, reader.keyed
@@ -45,7 +50,7 @@ def lower_interface(
             row = columns
         for output in k.loop("output", reader.core.n_outputs):
             k.store(sums + output, batch.base[output])
-        batch.plan.by_row.add_row(row, sums)
+        run_first_of(k, in_lanes, lambda function: k.run(function, row, sums), lambda: anywhere.add_row(row, sums))
         outputs.aggregate(forest, entries.scores(sums))
         if has_median:
             k.store(out, sums[0])

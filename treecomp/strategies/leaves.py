@@ -1,5 +1,7 @@
 """Adding one leaf to one row's margins, given the leaf's number."""
 
+from collections.abc import Callable
+
 import numpy as np
 
 from treecomp.ir import Array, Forest, LinearLeaves
@@ -8,10 +10,10 @@ from treecomp.kernel.program import Function
 from treecomp.kernel.types import BOOL, F64, INDEX, Pointer
 from treecomp.kernel.values import Operand, Value, is_nan, select
 
-_CACHED_BYTES, _MOST_SHARED = (
-    2**19,
-    2**16,
-)  # smaller tables stay in the cache anyway; more entries would widen the nodes
+CHUNK = 512
+_CACHED_BYTES = 2**19  # smaller tables stay in the cache anyway
+_MOST_SHARED = 2**16  # more entries would widen the nodes
+_MOST_HELD = 8  # sums that stay in registers
 
 
 def distinct_rows(values: Array) -> tuple[Array, Array]:
@@ -34,7 +36,9 @@ class LeafAdder:
         trees = forest.trees
         self._k, self._width = k, trees.leaf_width
         values, linear = trees.nodes.value[trees.leaves], trees.nodes.linear
-        self.entries = np.arange(len(values))
+        self.entries, self._first_output = np.arange(len(values)), trees.first_output
+        # The trees of one output keep their order, which is all that the bits depend on.
+        self.order = np.argsort(trees.first_output * (self._width == 1), kind="stable")
         if shares and not linear and values.nbytes > _CACHED_BYTES:
             distinct, entries = distinct_rows(values)
             if len(distinct) <= _MOST_SHARED:
@@ -48,10 +52,38 @@ class LeafAdder:
         leaf = k.let("leaf", leaf)
         for output in k.loop("output", self._width):
             margin = k.let("margin", margins + output * stride) if self._width > 1 else margins
-            if self._linear:
-                k.store(margin, margin[0] + k.call(self._linear, leaf, x))
-            else:
-                k.store(margin, margin[0] + self._values[leaf * self._width + output])
+            k.store(margin, margin[0] + self._value(leaf, output, x))
+
+    def add_in_order(
+        self, leaf_of: Callable[[Value], Value], x: Value, margins: Value, stride: Value, chunk: Value | None = None
+    ) -> None:
+        """Add every tree, or a `chunk` of `CHUNK` trees. `leaf_of` gives a tree's entry from its place in `order`."""
+        k, outputs = self._k, self._first_output[self.order]
+        starts = np.flatnonzero((np.diff(outputs, prepend=-1) != 0) | (np.arange(len(outputs)) % CHUNK == 0))
+        run_starts, run_outputs = (
+            k.indices("run_starts", np.append(starts, len(outputs))),
+            k.indices("run_outputs", outputs[starts]),
+        )
+        first: Operand = 0
+        stop: Operand = len(starts)
+        if chunk is not None:
+            chunks = k.indices("chunk_runs", np.searchsorted(starts, np.arange(0, len(outputs) + CHUNK, CHUNK)))
+            first, stop = chunks.index(chunk), chunks.index(chunk + 1)
+        for run in k.loop("run", stop, start=first):
+            own = k.let("own", margins + run_outputs.index(run) * stride)
+            places = [own + stride * j if j else own for j in range(self._width if self._width <= _MOST_HELD else 0)]
+            totals = [k.variable("total", place[0]) for place in places]
+            for turn in k.loop("turn", run_starts.index(run + 1), start=run_starts.index(run)):
+                leaf = k.let("leaf", leaf_of(turn))
+                for output, total in enumerate(totals):
+                    k.assign(total, total + self._value(leaf, output, x))
+                if not totals:
+                    self.add(leaf, x, own, stride)
+            for place, total in zip(places, totals, strict=True):
+                k.store(place, total)
+
+    def _value(self, leaf: Value, output: Operand, x: Value) -> Value:
+        return self._k.call(self._linear, leaf, x) if self._linear else self._values[leaf * self._width + output]
 
     def _define_linear(self, linear: LinearLeaves) -> Function:
         k = self._k

@@ -1,4 +1,4 @@
-"""What `branches` and `walk` share: a row is read into features and bins, and then meets one tree after another."""
+"""What `branches`, `lanes` and `walk` share: a row is read into features and bins, and then meets the trees."""
 
 from abc import ABC, abstractmethod
 from functools import cached_property
@@ -6,22 +6,24 @@ from functools import cached_property
 from treecomp.ir import Forest
 from treecomp.kernel.builder import Builder, Region
 from treecomp.kernel.program import Function
-from treecomp.kernel.types import INDEX, Pointer, Type, number_of
+from treecomp.kernel.types import INDEX, Number, Pointer, Type, number_of
 from treecomp.kernel.values import Operand, Value
 from treecomp.strategies.blocks import STRIDE, Rows
 from treecomp.strategies.features import FeatureReader
 from treecomp.strategies.leaves import LeafAdder
 from treecomp.strategies.row_bins import RowBins
-from treecomp.strategies.rulers import Rulers
+from treecomp.strategies.row_keys import RowKeys
 
 
 class OneByOne(ABC):
+    _SHARES_LEAVES = True
     _ROWS_HELD = 1  # how many rows' features and bins the scratch area has room for
 
-    def __init__(self, k: Builder, forest: Forest, rulers: Rulers) -> None:
-        self._k, self._forest, self._rulers, self._n_features = k, forest, rulers, len(forest.features)
-        self._reader, self._bins = FeatureReader(k, forest), RowBins(k, forest, rulers)
-        self._leaves = LeafAdder(k, forest, shares=True)
+    def __init__(self, k: Builder, forest: Forest, bins: RowBins | RowKeys) -> None:
+        self._k, self._forest, self._n_features = k, forest, len(forest.features)
+        self._reader, self._bins = FeatureReader(k, forest), bins
+        self._leaves = LeafAdder(k, forest, shares=self._SHARES_LEAVES)
+        self._slack = k.target.vector(bins.type).lanes - 1 if isinstance(bins, RowKeys) else 0
         self._row_parameters: dict[str, Type] = {
             "x": Pointer(self._reader.precision),
             "bins": Pointer(self._bins.type),
@@ -37,8 +39,15 @@ class OneByOne(ABC):
 
     def add_row(self, row: Value, margins: Value) -> None:
         """Add every tree to the adjacent margins of one dense row, using the stack alone."""
-        x = self._k.array("x", self._reader.precision, self._n_features)
-        self._add_row(row, 1, x, self._k.array("bins", self._bins.type, self._bins.count), margins, 1)
+        x = self._k.array("x", self._reader.precision, self._n_features + self._slack)
+        self._add_row(row, 1, x, self._k.array("bins", self._bins.type, self._bins.count + self._slack), margins, 1)
+
+    def define_for_a_row(self, row_type: Number) -> Function:
+        @self._k.function(row=Pointer(row_type), margins=self._row_parameters["margins"])
+        def add_one_row(row: Value, margins: Value) -> None:
+            self.add_row(row, margins)
+
+        return add_one_row
 
     def _add_rows(self, rows: Rows, start: Operand, margins: Value, x: Value, bins: Value) -> None:
         for row in self._k.loop("row", rows.count, start=start):
@@ -55,8 +64,8 @@ class OneByOne(ABC):
 
     @cached_property
     def _regions(self) -> tuple[Region, Region]:
-        x = self._k.reserve(self._reader.precision, self._ROWS_HELD * self._n_features)
-        return x, self._k.reserve(self._bins.type, self._ROWS_HELD * self._bins.count)
+        x = self._k.reserve(self._reader.precision, self._ROWS_HELD * self._n_features + self._slack)
+        return x, self._k.reserve(self._bins.type, self._ROWS_HELD * self._bins.count + self._slack)
 
     @cached_property
     def _add_trees(self) -> Function:

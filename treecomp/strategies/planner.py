@@ -11,15 +11,16 @@ from treecomp.ir import Forest
 from treecomp.kernel.builder import Builder
 from treecomp.kernel.target import Target
 from treecomp.kernel.values import Value
-from treecomp.strategies.bitsliced import BitSliced, routing_costs
+from treecomp.strategies import costs
+from treecomp.strategies.bitsliced import BitSliced
 from treecomp.strategies.blocks import BLOCK_ROWS, Rows
 from treecomp.strategies.branches import Branches
+from treecomp.strategies.lanes import Lanes, Layout
 from treecomp.strategies.one_by_one import OneByOne
 from treecomp.strategies.rulers import Rulers
 from treecomp.strategies.walk import Walk
 
-# Nanoseconds, as measured on the benchmark's machine. Only their ratios matter.
-_MASK_READ, _MASK_MADE, _BLOCK_A_TREE, _BLOCK_A_RULER, _WALK_STEP = 0.4, 1.0, 10.0, 40.0, 0.8
+_ROWS_AT_ONCE = 64  # that bit-slicing works on, even if a block has fewer
 
 
 @dataclass(frozen=True)
@@ -41,30 +42,36 @@ class Plan:
             self.by_row.add_block(rows, margins, scratch)
 
 
+@dataclass(frozen=True)
+class Choice:
+    """What `auto` would do, before any code is written."""
+
+    layout: Layout | None  # if few rows go to `lanes`; otherwise they go to `walk`
+    least_rows: int | None  # for `bitsliced`, if it ever pays
+
+
 def plan(k: Builder, forest: Forest, strategy: StrategyName) -> Plan:
     if strategy not in STRATEGIES:
         raise InputError(f"there is no strategy {strategy!r}; choose from {', '.join(STRATEGIES)}")
     if strategy == "branches":
         return Plan(k, Branches(k, forest))
+    if strategy == "walk" or not len(forest.trees):
+        return Plan(k, Walk(k, forest))
     rulers = Rulers.of(forest)
-    walk = Walk(k, forest, rulers)
-    least_rows = break_even(forest, rulers, k.target) if strategy == "auto" else 0
-    if strategy == "walk" or least_rows > BLOCK_ROWS or not len(forest.trees):
-        return Plan(k, walk)
-    return Plan(k, walk, BitSliced(k, forest, rulers), least_rows)
+    if strategy == "auto":
+        choice = choose(forest, rulers, k.target)
+    else:
+        choice = Choice(Layout.of(forest, rulers, k.target), None) if strategy == "lanes" else Choice(None, 0)
+    by_row = Lanes(k, forest, rulers, choice.layout) if choice.layout else Walk(k, forest)
+    if choice.least_rows is None:
+        return Plan(k, by_row)
+    return Plan(k, by_row, BitSliced(k, forest, rulers), choice.least_rows)
 
 
-def break_even(forest: Forest, rulers: Rulers, target: Target) -> int:
-    """The fewest rows for which bit-slicing is quicker. It pays for a whole block, and walking pays by the row."""
-    trees = forest.trees
-    block = (
-        _MASK_READ * routing_costs(trees).min(axis=0).sum()
-        + _MASK_MADE * len(rulers.cuts.values)
-        + _BLOCK_A_TREE * len(trees)
-        + _BLOCK_A_RULER * len(rulers)
-    )
-    if target.vector_bytes < 32:
-        block *= 2
-    depths = np.minimum(trees.height[: len(trees)], 1.25 * np.log2(trees.n_leaves[: len(trees)]))
-    row = _WALK_STEP * ((depths + 1).sum() + np.log2(rulers.cuts.lengths + 1).sum())
-    return math.ceil(block / row) if row else 0
+def choose(forest: Forest, rulers: Rulers, target: Target) -> Choice:
+    """Bit-slicing pays for a whole block, and the others by the row."""
+    layout, walking = Layout.of(forest, rulers, target), costs.walking_a_row(forest)
+    in_lanes = costs.lanes_a_row(forest, rulers, layout, target) if layout else math.inf
+    (block, row), sizes = costs.slicing(forest, rulers, target), np.arange(1, BLOCK_ROWS + 1)
+    loses = block + row * np.ceil(sizes / _ROWS_AT_ONCE) * _ROWS_AT_ONCE >= min(walking, in_lanes) * sizes
+    return Choice(layout if in_lanes < walking else None, None if loses[-1] else int(sizes[loses].max(initial=0)) + 1)

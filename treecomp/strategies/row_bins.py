@@ -2,7 +2,8 @@
 
 A missing value takes bin 0, left of every threshold, or else one past the last real bin, which is right of every
 threshold and a member of the sets that take missing values. A ruler whose splits send missing values both ways has a
-slot for each among a row's bins, so a split picks its direction by the slot that it reads.
+slot for each among a row's bins, so a split picks its direction by the slot that it reads. With `spare`, a last slot is
+0.
 """
 
 import functools
@@ -20,16 +21,16 @@ from treecomp.strategies.rulers import Rulers
 
 
 class RowBins:
-    def __init__(self, k: Builder, forest: Forest, rulers: Rulers) -> None:
+    def __init__(self, k: Builder, forest: Forest, rulers: Rulers, *, spare: bool = False) -> None:
         self._k, self._n_features, self._n_rulers = k, len(forest.features), len(rulers)
-        self._precision, nodes = number_of(forest.rules.precision), forest.trees.nodes
+        self._precision = number_of(forest.rules.precision)
         self.most = int(rulers.cuts.lengths.max(initial=0)) + 1  # the highest bin
         self.type = number_of(np.min_scalar_type(self.most))
-        measured = rulers.measured
+        nodes, measured = forest.trees.nodes, rulers.measured
         missing_last = (nodes.missing_right | nodes.by_category)[measured]
         self.slot = np.zeros(len(nodes), np.int64)  # per node
         slots, self.slot[measured] = np.unique(2 * rulers.ruler[measured] + missing_last, return_inverse=True)
-        self.count = len(slots)
+        self.count, self._has_spare = len(slots) + spare, spare
         self._first_slots = k.indices("first_slots", np.searchsorted(slots // 2, np.arange(len(rulers) + 1)))
         self._missing_bins = k.indices("missing_bins", slots % 2 * (rulers.cuts.lengths[slots // 2] + 1))
         # An infinite cut, which is below no value, ends each ruler, so that a ruler has an entry for each real bin.
@@ -50,6 +51,8 @@ class RowBins:
         @k.function(x=Pointer(self._precision), bins=Pointer(self.type, writable=True), n_rows=INDEX)
         def find_bins(x: Value, bins: Value, n_rows: Value) -> None:
             """Counts the cuts below each feature, by a binary search that does not branch on the data."""
+            for row in k.loop("row", n_rows) if self._has_spare else ():
+                k.store(bins + (row * self.count + (self.count - 1)), 0)
             for ruler in k.loop("ruler", self._n_rulers):
                 cuts = k.let("cuts", self._cuts + self._starts.index(ruler))
                 n_bins = k.let("n_bins", self._starts.index(ruler + 1) - self._starts.index(ruler))

@@ -1,27 +1,25 @@
 """Walks a table of nodes without branching on the data, several walks at a time so that their loads overlap.
 
-    node += step[node] + (bins[slot[node]] > cut[node])
-
-A leaf has no step and a cut that no bin passes, so a walk that has arrived stays put while the others go on.
-
-A lone row goes down several trees at once. A block goes down one tree at a time, which keeps that tree in the cache,
-and a few levels at a time. Rows that have arrived leave the list in between, so none waits for a deeper one.
+A block goes down one tree at a time, which keeps that tree in the cache. A lone row goes down many trees at once.
+Either way, all walks first take the levels that most of them need. Those that have not arrived then go on a few levels
+at a time, and leave the list as they arrive, so none waits for a deeper one.
 """
 
-from collections.abc import Sequence
-from enum import IntEnum
-from functools import cached_property
+import functools
 
 import numpy as np
 
-from treecomp.ir import Forest
+from treecomp.ir import Array, Forest, Trees
 from treecomp.kernel.builder import CACHE_LINE, Builder
 from treecomp.kernel.program import Function
 from treecomp.kernel.types import INDEX, Pointer
-from treecomp.kernel.values import Name, Value, select
+from treecomp.kernel.values import Value, select, smaller
 from treecomp.strategies.blocks import BLOCK_ROWS, STRIDE, Rows
+from treecomp.strategies.leaves import CHUNK
+from treecomp.strategies.node_table import NodeTable
 from treecomp.strategies.one_by_one import OneByOne
-from treecomp.strategies.row_bins import SetBits
+from treecomp.strategies.row_bins import RowBins
+from treecomp.strategies.row_keys import RowKeys
 from treecomp.strategies.rulers import Rulers
 
 LANES = 8
@@ -30,55 +28,32 @@ _CACHED_BYTES = 2**20  # a larger table comes from memory for each block, and wa
 _MOST_LINES_AHEAD = 32  # for each group of rows
 
 
-class _Field(IntEnum):
-    """A node's entries in the table."""
-
-    SLOT = 0
-    CUT = 1  # in a forest with category sets: where the split's answers start among the set bits
-    STEP = 2  # from this node's entries to its left child's
-    LEAF = 3  # its entry, counted from the tree's lowest
+def first_passes(trees: Trees) -> Array:
+    """The levels that every walk takes in each tree. Few rows arrive above the depth of a balanced tree of its size."""
+    heights, balanced = trees.height[: len(trees)], np.ceil(np.log2(trees.n_leaves[: len(trees)])).astype(np.int64)
+    return np.where(heights <= balanced + _LEVELS_A_PASS, heights, balanced)
 
 
 class Walk(OneByOne):
     _ROWS_HELD = BLOCK_ROWS
 
-    def __init__(self, k: Builder, forest: Forest, rulers: Rulers) -> None:
-        super().__init__(k, forest, rulers)
-        trees, nodes, most = forest.trees, forest.trees.nodes, self._bins.most
-        cut = np.where(trees.is_split, rulers.test, most)
-        self._sets = None
-        if len(rulers.sets.ruler):
-            # Thresholds become sets too, as windows on a run of zeros and then ones, so that all steps are alike.
-            self._sets = SetBits(k, rulers, leading=np.arange(2 * most + 1) > most)
-            by_category = trees.is_split & nodes.by_category
-            cut = most - cut
-            cut[by_category] = self._sets.starts[rulers.test[by_category]]
-
-        order = np.argsort(trees.tree, kind="stable")
-        place = np.empty_like(order)
-        place[order] = np.arange(len(order)) * len(_Field)
-        fields = np.zeros((len(nodes), len(_Field)), np.int64)
-        fields[:, _Field.SLOT] = self._bins.slot
-        fields[:, _Field.CUT] = cut
-        fields[trees.splits, _Field.STEP] = place[trees.left[trees.splits]] - place[trees.splits]
-        entries, first_entries = self._leaves.entries[trees.first_leaf], np.full(len(trees), len(trees.leaves))
-        np.minimum.at(first_entries, trees.tree, entries)
-        fields[:, _Field.LEAF] = entries - first_entries[trees.tree]
-        self._nodes = k.indices("nodes", fields[order])
-        self._is_large = self._nodes.data.nbytes > _CACHED_BYTES
-
+    def __init__(self, k: Builder, forest: Forest) -> None:
+        has_sets = forest.trees.nodes.by_category[forest.trees.splits].any()
+        rulers = Rulers.of(forest) if has_sets else None
+        bins = RowBins(k, forest, rulers, spare=True) if rulers else RowKeys(k, forest)
+        super().__init__(k, forest, bins)
+        trees, order = forest.trees, self._leaves.order
+        self._nodes = NodeTable(k, forest, rulers, bins, self._leaves.entries)
+        self._is_large = self._nodes.words.data.nbytes > _CACHED_BYTES
+        heights, first = trees.height[order], first_passes(trees)[order]
+        self._all_balanced, self._height = bool(np.all(first == heights)), int(heights.max(initial=0))
+        self._heights, self._first_passes = k.indices("heights", heights), k.indices("first_passes", first)
+        self._outputs = k.indices("tree_outputs", trees.first_output[order])
         # Lanes that are left over in the last group walk the last tree again, and are not added.
         padded = np.minimum(np.arange(-(-len(trees) // LANES) * LANES), len(trees) - 1)
-        self._roots = k.indices("roots", place[padded])
-        self._group_heights = k.indices("group_heights", trees.height[padded].reshape(-1, LANES).max(axis=1))
-        self._first_leaves = k.indices("first_leaves", first_entries)
-        self._outputs = k.indices("tree_outputs", trees.first_output)
-        self._heights = k.indices("heights", trees.height[: len(trees)])
-        # Few rows arrive before the depth that a balanced tree with as many leaves has.
-        balanced = np.ceil(np.log2(trees.n_leaves[: len(trees)])).astype(np.int64)
-        is_balanced = trees.height[: len(trees)] <= balanced + _LEVELS_A_PASS
-        self._first_passes = k.indices("first_passes", np.where(is_balanced, trees.height[: len(trees)], balanced))
-        self._all_balanced = bool(is_balanced.all())
+        self._roots = k.indices("roots", self._nodes.place[order[padded]])
+        self._group_passes = k.indices("group_passes", first[padded].reshape(-1, LANES).max(axis=1))
+        self._finish_walks = functools.cache(self._define_finish_walks)
 
     def add_block(self, rows: Rows, margins: Value, scratch: Value) -> None:
         k = self._k
@@ -94,20 +69,34 @@ class Walk(OneByOne):
 
     def _write_trees(self, x: Value, bins: Value, margins: Value, stride: Value) -> None:
         k, n_trees = self._k, len(self._forest.trees)
-        for group in k.loop("group", -(-n_trees // LANES)):
-            first = k.let("first", group * LANES)
-            nodes = [k.variable("node", self._roots.index(first + lane)) for lane in range(LANES)]
-            for _ in k.loop("level", self._group_heights.index(group)):
-                steps = self._step(nodes, [bins] * LANES)
-                if not self._all_balanced:
-                    k.leave_loop_if(sum(steps[1:], steps[0]).equals(0))
-            for lane, node in enumerate(nodes):
-                tree = first + lane
-                with k.when(tree < n_trees):
-                    own = margins + self._outputs.index(tree) * stride if self._forest.n_outputs > 1 else margins
-                    self._leaves.add(self._first_leaves.index(tree) + self._field(node, _Field.LEAF), x, own, stride)
+        reached = k.array("reached", INDEX, min(CHUNK, len(self._roots.data)))
+        for chunk in k.loop("chunk", -(-n_trees // CHUNK)) if n_trees else ():
+            first = k.let("first", chunk * CHUNK)
+            count = k.let("count", smaller(first * -1 + n_trees, CHUNK))
+            for walk in k.loop("walk", count, step=LANES):
+                roots, levels = (
+                    k.let("roots", self._roots + (first + walk)),
+                    self._group_passes.index((first + walk) >> 3),
+                )
+                n_lanes = min(LANES, n_trees)
+                self._first_pass(
+                    [roots.index(lane) for lane in range(n_lanes)], [bins] * n_lanes, levels, reached + walk
+                )
+            if not self._all_balanced:
+                k.run(self._finish_walks(0), bins, reached, count, self._height)
+            self._leaves.add_in_order(
+                lambda turn: self._nodes.entry(reached[turn & (CHUNK - 1)]), x, margins, stride, chunk
+            )
 
-    @cached_property
+    def _first_pass(self, roots: list[Value], bins: list[Value], levels: Value, reached: Value) -> None:
+        nodes = [self._k.variable("node", root) for root in roots]
+        for _ in self._k.loop("level", levels):
+            for node, own in zip(nodes, bins, strict=True):
+                self._nodes.advance(node, own)
+        for lane, node in enumerate(nodes):
+            self._k.store(reached + lane, node)
+
+    @functools.cached_property
     def _add_row_groups(self) -> Function:
         k, n_bins = self._k, self._bins.count
 
@@ -120,72 +109,60 @@ class Walk(OneByOne):
                 for row in k.loop("row", n_rows, step=LANES):
                     if self._is_large:
                         self._fetch_next_tree(tree, row)
-                    own_bins = k.let("own_bins", bins + row * n_bins)
-                    nodes = [k.variable("node", root) for _ in range(LANES)]
-                    for _ in k.loop("level", levels):
-                        self._step(nodes, [own_bins + lane * n_bins for lane in range(LANES)])
-                    for lane, node in enumerate(nodes):
-                        k.store(reached + row + lane, node)
+                    own = k.let("own_bins", bins + row * n_bins)
+                    self._first_pass(
+                        [root] * LANES, [own + lane * n_bins for lane in range(LANES)], levels, reached + row
+                    )
                 if not self._all_balanced:
                     with k.when(levels < self._heights.index(tree)):
-                        k.run(self._finish_walks, bins, reached, n_rows, self._heights.index(tree))
-                first_leaf = k.let("first_leaf", self._first_leaves.index(tree))
+                        k.run(self._finish_walks(n_bins), bins, reached, n_rows, self._heights.index(tree))
                 own = k.let("own", margins + self._outputs.index(tree) * STRIDE)
                 for row in k.loop("row", n_rows):
-                    leaf = first_leaf + self._field(reached[row], _Field.LEAF)
-                    self._leaves.add(leaf, x + row * self._n_features, own + row, STRIDE)
+                    self._leaves.add(self._nodes.entry(reached[row]), x + row * self._n_features, own + row, STRIDE)
 
         return add_row_groups
 
     def _fetch_next_tree(self, tree: Value, row: Value) -> None:
-        """Each group of rows fetches a share of it, from the top down."""
-        k, n_trees, per_line = self._k, len(self._forest.trees), CACHE_LINE // self._nodes.element.size
-        n_lines = min(_MOST_LINES_AHEAD, -(-len(self._nodes.data) * LANES // (n_trees * per_line * BLOCK_ROWS)))
+        """Each group of rows fetches a share of it."""
+        k, words, n_trees = self._k, self._nodes.words, len(self._forest.trees)
+        per_line = CACHE_LINE // words.element.size
+        n_lines = min(_MOST_LINES_AHEAD, -(-len(words.data) * LANES // (n_trees * per_line * BLOCK_ROWS)))
         root = self._roots.index(select(tree.equals(n_trees - 1), 0, tree + 1))
-        share = k.let("share", self._nodes + (root + row * (n_lines * per_line // LANES)))
+        share = k.let("share", words + (root * 2 + row * (n_lines * per_line // LANES)))
         for line in range(n_lines):
             k.prefetch(share + line * per_line)
 
-    @cached_property
-    def _finish_walks(self) -> Function:
-        k, lanes = self._k, LANES // 2  # each lane needs a second register, for its row
+    def _define_finish_walks(self, bins_stride: int) -> Function:
+        """Each walk's bins are `bins_stride` after those of the one before."""
+        k, lanes = self._k, LANES // 2  # each lane needs a second register, for its bins
 
-        @k.function(bins=Pointer(self._bins.type), reached=Pointer(INDEX, writable=True), n_rows=INDEX, height=INDEX)
-        def finish_walks(bins: Value, reached: Value, n_rows: Value, height: Value) -> None:
-            """Moves each row from the node that it has reached to its leaf."""
-            walking, n_walking = k.array("walking", INDEX, BLOCK_ROWS + lanes), k.variable("n_walking", n_rows)
-            for row in k.loop("row", n_rows):
-                k.store(walking + row, row)
+        @k.function(bins=Pointer(self._bins.type), reached=Pointer(INDEX, writable=True), n_walks=INDEX, height=INDEX)
+        def finish_walks(bins: Value, reached: Value, n_walks: Value, height: Value) -> None:
+            """Moves each walk from the node that it has reached to its leaf."""
+            walking, n_walking = (
+                k.array("walking", INDEX, max(BLOCK_ROWS, CHUNK) + lanes),
+                k.variable("n_walking", n_walks),
+            )
+            for walk in k.loop("walk", n_walks):
+                k.store(walking + walk, walk)
             for _ in k.loop("round", height, step=_LEVELS_A_PASS):
                 kept = k.variable("kept", 0)
                 for i in k.loop("i", n_walking):
-                    row = k.let("row", walking[i])
-                    k.store(walking + kept, row)
-                    k.assign(kept, kept + self._field(reached[row], _Field.STEP).differs(0).to(INDEX))
+                    walk = k.let("walk", walking[i])
+                    k.store(walking + kept, walk)
+                    k.assign(kept, kept + self._nodes.is_split(reached[walk]).to(INDEX))
                 k.assign(n_walking, kept)
                 k.leave_loop_if(kept.equals(0))
-                for lane in range(lanes - 1):  # spare lanes repeat the last row
+                for lane in range(lanes - 1):  # spare lanes repeat the last walk
                     k.store(walking + kept + lane, walking[kept - 1])
                 for i in k.loop("i", kept, step=lanes):
-                    rows = [k.let("row", walking[i + lane]) for lane in range(lanes)]
-                    nodes = [k.variable("node", reached[row]) for row in rows]
-                    own_bins = [k.let("own_bins", bins + row * self._bins.count) for row in rows]
+                    walks = [k.let("walk", walking[i + lane]) for lane in range(lanes)]
+                    nodes = [k.variable("node", reached[walk]) for walk in walks]
+                    own_bins = [k.let("own_bins", bins + walk * bins_stride) if bins_stride else bins for walk in walks]
                     for _ in range(_LEVELS_A_PASS):
-                        self._step(nodes, own_bins)
+                        for node, own in zip(nodes, own_bins, strict=True):
+                            self._nodes.advance(node, own)
                     for lane, node in enumerate(nodes):
                         k.store(reached + walking[i + lane], node)
 
         return finish_walks
-
-    def _step(self, nodes: Sequence[Name], bins: Sequence[Value]) -> list[Value]:
-        """Move each lane down a level. The steps that this gives are zero in lanes that were at a leaf."""
-        k, steps = self._k, []
-        for node, own in zip(nodes, bins, strict=True):
-            bin, cut = own.index(self._field(node, _Field.SLOT)), self._field(node, _Field.CUT)
-            goes_right = self._sets.bit(cut + bin) if self._sets else (bin > cut).to(INDEX)
-            steps.append(k.let("step", self._field(node, _Field.STEP)))
-            k.assign(node, node + steps[-1] + goes_right * len(_Field))
-        return steps
-
-    def _field(self, node: Value, field: _Field) -> Value:
-        return (self._nodes + int(field)).index(node)

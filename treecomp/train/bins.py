@@ -32,12 +32,13 @@ def bin_table(table: Table, weights: Array, max_bins: int, threads: int) -> Bins
     n_stored = np.diff(table.starts) if len(table.starts) else np.full(n_features, n_rows)
     starts, usual = starts_of(np.minimum(n_stored, max_bins - 1)), max(1, int(n_stored.mean()))
     bins = Bins(np.empty(starts[-1]), starts, np.empty(n_features, np.int64), np.empty(n_stored.sum(), np.uint8))
+    has_weight = weights > 0
 
     def choose(first: int) -> None:
         stop = min(first + features.step, n_features)
         if len(table.starts):
             choose_sparse_edges(
-                table, weights > 0, len(rows), first, stop, max_bins, sorter_for(min(n_rows, SAMPLE) + 1), bins
+                table, has_weight, len(rows), first, stop, max_bins, sorter_for(min(n_rows, SAMPLE) + 1), bins
             )
             return
         sample = np.empty((stop - first, min(len(rows), SAMPLE)))

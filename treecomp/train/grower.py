@@ -13,7 +13,7 @@ from treecomp.train.kernels import growth
 from treecomp.train.kernels.binning import MOST_BINS, Bins
 from treecomp.train.kernels.exact import Chunk
 from treecomp.train.kernels.impurity import CHUNK, TARGETS, Scan, Targets
-from treecomp.train.kernels.nodes import NODE, Tree
+from treecomp.train.kernels.nodes import NO_LIMIT, NODE, Tree
 from treecomp.train.kernels.search import C45, CART, ID3, STATE, Data, Rules, Work
 from treecomp.train.kernels.sorting import sorter_for
 from treecomp.train.kernels.table import read_only
@@ -76,8 +76,8 @@ class Grower:
         work.rows[: len(rows)], work.features[:] = rows, np.arange(len(work.features))
         rules = Rules(
             algorithm=self._algorithm,
-            max_depth=growth.NO_LIMIT if settings.max_depth is None else int(settings.max_depth),
-            max_leaves=int(settings.max_leaf_nodes or growth.NO_LIMIT),
+            max_depth=NO_LIMIT if settings.max_depth is None else int(settings.max_depth),
+            max_leaves=int(settings.max_leaf_nodes or NO_LIMIT),
             min_split=max(2 * min_leaf, count_or_share(settings.min_samples_split, n_rows)),
             min_gain=float(settings.min_impurity_decrease * total),
             max_features=self._max_features,

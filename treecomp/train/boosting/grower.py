@@ -9,13 +9,13 @@ from treecomp.ir import Array
 from treecomp.predict.threads import start_helper
 from treecomp.train.kernels import boosted_growth, team
 from treecomp.train.kernels.binning import Bins
-from treecomp.train.kernels.boosted_growth import BORROWED, COUNTERS, NO_LIMIT, SYMMETRIC, Leader, Plan
+from treecomp.train.kernels.boosted_growth import BORROWED, COUNTERS, SYMMETRIC, Leader, Plan
 from treecomp.train.kernels.boosted_jobs import JOB, Shared
 from treecomp.train.kernels.boosted_search import SIBLINGS, SPLIT, Search
 from treecomp.train.kernels.bundling import CODES
 from treecomp.train.kernels.gains import LEAF_STATE, MOST_IN_A_SET, Limits
 from treecomp.train.kernels.histograms import LANES, Layout
-from treecomp.train.kernels.nodes import NODE, Tree
+from treecomp.train.kernels.nodes import NO_LIMIT, NODE, Tree
 from treecomp.train.kernels.table import Table
 
 _HISTOGRAM_BYTES = 2**27  # past this, leaves keep none, and both their children are summed from the rows

@@ -8,8 +8,9 @@ import numpy as np
 from treecomp.errors import InputError
 from treecomp.ir import Array, Columns
 from treecomp.predict.columns import title
-from treecomp.train.kernels.boosted_growth import DEPTH_WISE, LEAF_WISE, NO_LIMIT, SYMMETRIC, Plan
+from treecomp.train.kernels.boosted_growth import DEPTH_WISE, LEAF_WISE, SYMMETRIC, Plan
 from treecomp.train.kernels.gains import Limits
+from treecomp.train.kernels.nodes import NO_LIMIT
 from treecomp.train.parameters import count_or_share
 
 GROWTHS = {"leaf_wise": LEAF_WISE, "depth_wise": DEPTH_WISE, "symmetric": SYMMETRIC}

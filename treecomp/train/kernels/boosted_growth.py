@@ -13,10 +13,9 @@ from treecomp.train.kernels.gains import value_and_score
 from treecomp.train.kernels.histograms import quantise, sums_of
 from treecomp.train.kernels.intrinsics import atomic_load
 from treecomp.train.kernels.jit import inline, inner, int64, kernel, part
-from treecomp.train.kernels.nodes import SET, THRESHOLD, UNSEEN, add_children, pop, push, start_leaf
+from treecomp.train.kernels.nodes import NO_LIMIT, SET, THRESHOLD, UNSEEN, add_children, pop, push, start_leaf
 
 LEAF_WISE, DEPTH_WISE, SYMMETRIC = range(3)
-NO_LIMIT = 2**31 - 1
 BORROWED = 2  # the first histograms serve leaves that cannot keep one
 _NOISE = 1e-9  # a gain below this share of the node's score comes from rounding
 

@@ -13,6 +13,7 @@ from treecomp.train.kernels.jit import inline, int64, kernel
 from treecomp.train.kernels.nodes import (
     BRANCHING,
     MULTI_WAY,
+    NO_LIMIT,
     THRESHOLD,
     Node,
     Tree,
@@ -28,7 +29,6 @@ from treecomp.train.kernels.search import Data, Rules, State, Work, is_binned, i
 from treecomp.train.kernels.table import gather
 
 DONE, PAUSED, FULL = range(3)
-NO_LIMIT = 2**31 - 1
 _VALUES_A_TURN = 2**24
 
 

@@ -11,6 +11,7 @@ from treecomp.train.kernels.table import Table, first_at_least, value_at
 # Kinds of split. A multi-way split is a test for "one of its codes", with the fallback leaf on the left and, on the
 # right, a balanced tree of BRANCHING thresholds that tells those codes apart.
 THRESHOLD, SET, MULTI_WAY, BRANCHING = range(4)
+NO_LIMIT = 2**31 - 1  # on depth or leaves
 
 NODE = np.dtype(
     [
