@@ -107,10 +107,8 @@ def _peers(folder, name, model, rows, expected):
         "XGB": lambda: treelite.frontend.from_xgboost(model.get_booster()),
         "LGB": lambda: treelite.frontend.from_lightgbm(model.booster_),
     }
-    imported, type = (
-        loaders.get(name, lambda: treelite.sklearn.import_model(model))(),
-        np.float32 if name == "XGB" else float,
-    )
+    imported = loaders.get(name, lambda: treelite.sklearn.import_model(model))()
+    type = np.float32 if name == "XGB" else float
     for quantize in 0, 1:
         with redirect_stdout(sys.stderr):
             tl2cgen.generate_c_code(imported, own := folder / f"{name}{quantize}", {"quantize": quantize})

@@ -94,10 +94,8 @@ def on_clusters():
         table.to_parquet(path := f"{folder}/rows.parquet", row_group_size=_CLUSTER_ROWS // 8)
         frame, classifier = spark.read.parquet(path), xgboost.XGBClassifier(n_jobs=1)
         classifier.load_model(_WORKLOAD.source())
-        theirs, vectors = (
-            SparkXGBClassifier()._copyValues(SparkXGBClassifierModel(classifier)),
-            frame.select(array_to_vector(functions.array(*table)).alias("features")),
-        )
+        theirs = SparkXGBClassifier()._copyValues(SparkXGBClassifierModel(classifier))
+        vectors = frame.select(array_to_vector(functions.array(*table)).alias("features"))
         yield row(
             "Spark",
             lambda: clusters.predict_spark(forest, frame).agg(functions.sum("prediction")).collect(),

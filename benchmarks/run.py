@@ -14,7 +14,7 @@ from pathlib import Path
 import numpy as np
 
 import treecomp
-from benchmarks import chart, embedded, explaining, library_call, production, quality, sweep, training
+from benchmarks import chart, embedded, explaining, library_call, limits, production, quality, sweep, training
 from benchmarks.inputs import numeric_inputs, table_inputs
 from benchmarks.peers import PEERS, UnableError, agrees, library
 from benchmarks.timing import best_seconds, ours
@@ -112,6 +112,10 @@ def every_shape():
     print(f"\nThe chart is {chart.draw(results, FOLDER.parent / 'sweep.svg')}")
 
 
+def at_the_limit():
+    print_table("Nanoseconds a row, at best and as measured", map(limits.beside_the_limit, HEADLINE[:-1]))
+
+
 def classic_training():
     print_table("Training trees, forests and AdaBoost", training.against_peers(training.CLASSIC_RUNS))
     print_table("Seconds to import treecomp.train and fit", training.first_fits(["RandomForestClassifier"]))
@@ -149,6 +153,7 @@ SECTIONS = {
     "prediction": lambda: prediction(list(WORKLOADS.values())),
     "row": single_rows,
     "sweep": every_shape,
+    "limits": at_the_limit,
     "explaining": explanations,
     "trees": classic_training,
     "boosting": boosting,

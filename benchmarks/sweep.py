@@ -49,10 +49,8 @@ def _model(name, rounds, data="waves", train_rows=20_000, categories=(), **param
     return Workload(f"{name}-sweep", data, rounds, params, train_rows, list(categories), first_held_out=train_rows)
 
 
-_PLAIN, _DEEP = (
-    _model("xgb-plain", 200, max_depth=5),
-    _model("forest", 50, kind="RandomForestRegressor", max_features=0.3),
-)
+_PLAIN = _model("xgb-plain", 200, max_depth=5)
+_DEEP = _model("forest", 50, kind="RandomForestRegressor", max_features=0.3)
 _CLASSES = {"objective": "multi:softprob", "num_class": 100, "max_depth": 4}
 CASES = [
     Case("XGBoost: 200 trees, depth 5, 40 columns", _PLAIN),
@@ -182,7 +180,7 @@ def one_row(workload):
     calls = {name: (predict, batches) for name, predict in {**others, "array": ours(model)}.items()}
     times = call_seconds(calls | {"list": (one, rows.tolist())}, seconds_a_round=0.1)
     if lleaves := _lleaves(workload, rows, [1], 1):
-        times["lleaves"] = lleaves[1]
+        times["lleaves"] = tuple(lleaves[1])
     fastest = min(times.keys() - {"array", "list"}, key=times.get)
     cells = {"fastest peer": fastest, "treecomp": "array", "`predict_one`, a list": "list"}
     cells = {title: f"{times[name][0] * 1e6:.1f} ({times[name][1] * 1e6:.1f})" for title, name in cells.items()}

@@ -43,7 +43,7 @@ def call_seconds(calls, rounds=5, seconds_a_round=0.02):
     for _ in range(rounds):
         for name, (call, _) in calls.items():
             times, end = [], time.perf_counter() + seconds_a_round
-            while not times or time.perf_counter() < end:
+            while len(times) < 2 or time.perf_counter() < end:
                 batch, start = next(pending[name]), time.perf_counter()
                 call(batch)
                 times.append(time.perf_counter() - start)

@@ -81,10 +81,8 @@ class Case:
         self.type = np.dtype(
             {"float": "f4", "double": "f8", "int32_t": "i4"}[re.search(rf"typedef (\w+) {name}_output", self.text)[1]]
         )
-        self.given, self.out_bytes = (
-            _padded(self.rows) + _padded(self.hashes),
-            len(self.rows) * (2 * n_outputs + 2) * self.type.itemsize,
-        )
+        self.given = _padded(self.rows) + _padded(self.hashes)
+        self.out_bytes = len(self.rows) * (2 * n_outputs + 2) * self.type.itemsize
         row = f"rows + i * {self.rows.shape[1]}" + f", hashes + i * {self.hashes.shape[1]}" * bool(self.hashes.size)
         calls = {
             "predict": f"{name}_predict({row}, answers + {n_outputs});",

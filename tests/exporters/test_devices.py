@@ -75,6 +75,18 @@ def test_headers_and_objects_give_the_same_bits_on_other_cpus(core, tmp_path):
         )
 
 
+@pytest.mark.parametrize(("entry", "method"), [("predict_raw_batch", "predict_raw"), ("explain_batch", "explain")])
+def test_trees_in_the_lanes_and_explanations_give_the_same_bits_with_neon(entry, method, tmp_path):
+    for name in MODELS[0], MODELS[6], MODELS[11]:
+        treecomp.export(ZOO / name, tmp_path / "model.o", target="aarch64", strategy="lanes", explain=True)
+        board, run = board_with("aarch64", tmp_path / "model.o", f"model_{entry}")
+        model = treecomp.compile(ZOO / name)
+        expected = getattr(model, method)(rows := hard_rows(model.forest, 70, dtype=np.float32))
+        out = board.put(bytes(expected.nbytes))
+        board.call(run, board.put(rows.tobytes()), len(rows), out, board.put(bytes(2**22)))
+        assert board.get(out, expected.nbytes) == expected.tobytes()
+
+
 def test_the_stated_flash_and_stack_are_not_exceeded(tmp_path):
     for name, options in (
         ("lgb47_binary", {}),

@@ -9,6 +9,7 @@ import struct
 import sys
 import time
 import zlib
+from contextlib import suppress
 
 import numpy as np
 
@@ -65,6 +66,9 @@ def run(name, count):
             is_tuned = n_loaded % _TUNED_EVERY == 0
             model = treecomp.compile(forest, strategy="auto" if is_tuned else "branches")
             check_against_interpreter(model, hard_rows(forest, 520 if is_tuned else 8))
+            if is_tuned and not forest.columns.hashed:
+                with suppress(treecomp.ModelError):
+                    model.explain(hard_rows(forest, 70))
         n_loaded += 1
     return n_loaded
 

@@ -28,10 +28,8 @@ def without_shortcuts(model):
 
 @pytest.mark.parametrize("name", ["xgb34_softprob/model.json", "lgb47_binary/model.txt", "cat12_logloss/model.cbm"])
 def test_arrays_lists_and_tuples_get_the_general_paths_answers(name, backend):
-    quick, general = (
-        only_shortcuts(treecomp.compile(ZOO / name, backend=backend)),
-        without_shortcuts(treecomp.compile(ZOO / name)),
-    )
+    quick = only_shortcuts(treecomp.compile(ZOO / name, backend=backend))
+    general = without_shortcuts(treecomp.compile(ZOO / name))
     rows = hard_rows(quick.forest, 40)
     single = hard_rows(quick.forest, 40, dtype=np.float32)
     whole = [[-3, True, *range(rows.shape[1] - 2)]]

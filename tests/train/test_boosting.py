@@ -82,10 +82,8 @@ def test_a_split_needs_its_least_gain_and_child_weight(options, n_splits):
 
 @pytest.mark.parametrize("gaps", [0, 0.1])
 def test_depth_wise_growth_is_xgboosts(gaps):
-    (X, y), shared = (
-        coarse(gaps=gaps),
-        {"n_estimators": 5, "learning_rate": 0.3, "max_depth": 4, "min_child_weight": 15},
-    )
+    X, y = coarse(gaps=gaps)
+    shared = {"n_estimators": 5, "learning_rate": 0.3, "max_depth": 4, "min_child_weight": 15}
     ours = regressor(growth="depth_wise", l2_regularization=3, min_split_gain=20, min_samples_leaf=1, **shared)
     oracle = xgboost.XGBRegressor(reg_lambda=3, gamma=20, base_score=y.mean(), **shared)
     assert_allclose(ours.fit(X, y).predict(X), oracle.fit(X, y).predict(X), rtol=1e-5)
@@ -105,10 +103,8 @@ def test_leaf_wise_growth_is_lightgbms(n_classes):
 
 def test_symmetric_growth_picks_each_levels_best_test():
     X, y = coarse(500)
-    forest, leaves = (
-        regressor(growth="symmetric", max_depth=4, n_estimators=1, l2_regularization=2).fit(X, y).forest_,
-        0,
-    )
+    forest = regressor(growth="symmetric", max_depth=4, n_estimators=1, l2_regularization=2).fit(X, y).forest_
+    leaves = 0
     assert forest.trees.is_symmetric.all()
 
     def score(leaves):

@@ -43,11 +43,9 @@ def test_adaboost_scores_like_scikit_learns(name):
 @pytest.mark.parametrize("n_classes", [2, 4])
 def test_adaboost_with_exact_search_is_scikit_learns(n_classes):
     X, y = make_classification(800, 8, n_informative=5, n_classes=n_classes, flip_y=0.2, random_state=0)
-    X, weights, options = (
-        X.astype(np.float32),
-        np.random.default_rng(0).random(800),
-        {"n_estimators": 15, "learning_rate": 0.7},
-    )
+    X = X.astype(np.float32)
+    weights = np.random.default_rng(0).random(800)
+    options = {"n_estimators": 15, "learning_rate": 0.7}
     ours = AdaBoostClassifier(DecisionTreeClassifier(max_depth=2), max_bins=None, **options).fit(X, y, weights)
     oracle = theirs.AdaBoostClassifier(their_trees.DecisionTreeClassifier(max_depth=2), **options).fit(X, y, weights)
     for name in "estimator_weights_", "estimator_errors_", "feature_importances_":

@@ -30,10 +30,8 @@ class _Declared:
 
 def print_c(kernel: p.Kernel, template: str, prefix: str, values: ValuePrinter | None = None, **context: object) -> str:
     """Render a template, with the kernel's functions and tables. Every name in the file starts with `prefix`."""
-    values, printed = (
-        values or ValuePrinter(prefix),
-        kernel.entries if context.get("only_entries") else kernel.functions,
-    )
+    values = values or ValuePrinter(prefix)
+    printed = kernel.entries if context.get("only_entries") else kernel.functions
     functions = [_function(values, function, function in kernel.entries) for function in printed]
     declared = {"tables": list(values.tables), "vector_types": list(values.vector_types), "lookups": values.lookups}
     size = sum(table.data.nbytes for table in values.tables)

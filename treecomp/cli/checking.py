@@ -50,10 +50,8 @@ def compare(model_path: Path, forest: Forest, path: Path | None, dialect: Dialec
         expected = oracle(rows, labels).reshape(found.shape)
         differs = (found != expected) & ~(np.isnan(found) & np.isnan(expected))
         if len(wrong := np.flatnonzero(differs.any(axis=1))):
-            first, largest = (
-                first or n_rows + int(wrong[0]) + 1,
-                max(largest, float(np.abs(found[differs] - expected[differs]).max())),
-            )
+            first = first or n_rows + int(wrong[0]) + 1
+            largest = max(largest, float(np.abs(found[differs] - expected[differs]).max()))
         n_rows, n_differ = n_rows + len(rows), n_differ + len(wrong)
     if not n_rows:
         raise InputError(f"{path} has no rows to check")
@@ -75,10 +73,8 @@ def time_both(model_path: Path, forest: Forest, path: Path | None, dialect: Dial
         # Several batches take turns, since one would flatter the CPU's branch predictor.
         picks = [slice(first, first + size) for first in range(0, min(len(rows) - size + 1, 50 * size), size)]
         batches = [(rows[pick], {j: own[pick] for j, own in labels.items()}) for pick in picks]
-        ours, theirs = (
-            _microseconds(lambda *own: model.predict_raw(with_labels(*own)), batches),
-            _microseconds(oracle, batches),
-        )
+        ours = _microseconds(lambda *own: model.predict_raw(with_labels(*own)), batches)
+        theirs = _microseconds(oracle, batches)
         lines.append([size, ours, theirs, theirs / ours])
     return {
         "compared_with": name,

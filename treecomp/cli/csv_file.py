@@ -103,10 +103,8 @@ class CsvFile:
             cells = self._connection.read_csv(glob.escape(str(self._path)), **layout, **_NO_GUESSES)
             for batch in cells.project(", ".join(wanted)).to_arrow_reader(batch_rows(len(wanted))):
                 if n_blank := batch.column(len(wanted) - 1).true_count:
-                    batch, self.n_blank = (
-                        batch.filter(~batch.column(len(wanted) - 1).to_numpy(zero_copy_only=False)),
-                        self.n_blank + n_blank,
-                    )
+                    batch = batch.filter(~batch.column(len(wanted) - 1).to_numpy(zero_copy_only=False))
+                    self.n_blank = self.n_blank + n_blank
                 yield batch.columns[:-1]
         except (duckdb.Error, OSError) as error:
             raise self._explained(str(error)) from None

@@ -14,10 +14,8 @@ from treecomp.strategies.rulers import Rulers
 
 def describe(forest: Forest) -> Report:
     trees, columns, (measure, shares) = forest.trees, forest.columns, importances(forest)
-    (source, _, objective), names = (
-        forest.description.partition(", "),
-        columns.names or [f"x[{j}]" for j in range(columns.count)],
-    )
+    source, _, objective = forest.description.partition(", ")
+    names = columns.names or [f"x[{j}]" for j in range(columns.count)]
     labels = {
         names[j]: list(own.labels) if own.coding is Coding.LABELS else own.coding.name.lower().replace("_", " ")
         for j, own in sorted(columns.categories.items())

@@ -15,10 +15,8 @@ def probe_rows(forest: Forest, n_rows: int) -> Array:
     """Float64 rows that the source library accepts. Categorical columns hold codes, or numeric labels."""
     rng, nodes, splits, count = np.random.default_rng(0), forest.trees.nodes, forest.trees.splits, forest.columns.count
     by_cut, columns = splits[~nodes.by_category[splits]], forest.features.column
-    values, owners = (
-        [nodes.threshold[by_cut], nodes.codes.values],
-        [columns[nodes.feature[by_cut]], columns[nodes.feature[nodes.codes.owners]]],
-    )
+    values = [nodes.threshold[by_cut], nodes.codes.values]
+    owners = [columns[nodes.feature[by_cut]], columns[nodes.feature[nodes.codes.owners]]]
     for table in forest.keyed:
         for part in table.parts:
             values.append(table.labels if part.kind is PartKind.VALUE else np.array([part.operand]))

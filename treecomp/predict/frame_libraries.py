@@ -4,6 +4,7 @@ narwhals has no call that gives a column's codes, refuses a repeated name even a
 takes longer to wrap a column than a small batch takes to predict. So the commonest types are taken as they are.
 """
 
+import functools
 from collections.abc import Iterator, Sequence
 from typing import Any, Protocol
 
@@ -123,14 +124,20 @@ class Arrow:
         return Labelled(codes.to_numpy(), coded.dictionary.to_pylist())
 
 
-def library_of(X: Any) -> Library | None:
+def library_of(X: object) -> Library | None:
     """None if `X` is no data frame."""
-    if dependencies.is_pandas_dataframe(X):
+    return _library_for(type(X))  # type: ignore[arg-type]
+
+
+@functools.lru_cache
+def _library_for(kind: type) -> Library | None:
+    pd, pl, pa = dependencies.get_pandas(), dependencies.get_polars(), dependencies.get_pyarrow()
+    if pd and issubclass(kind, pd.DataFrame):
         return Pandas()
-    if dependencies.is_polars_dataframe(X):
+    if pl and issubclass(kind, pl.DataFrame):
         return Polars()
-    if (pa := dependencies.get_pyarrow()) and isinstance(X, pa.Table | pa.RecordBatch):
+    if pa and issubclass(kind, pa.Table | pa.RecordBatch):
         return Arrow()
-    if hasattr(type(X), "columns"):  # NumPy would take it by position, and lose its names
-        raise InputError(f"a {type(X).__name__} is not supported; collect it as a pandas, Polars or Arrow table")
+    if hasattr(kind, "columns"):  # NumPy would take it by position, and lose its names
+        raise InputError(f"a {kind.__name__} is not supported; collect it as a pandas, Polars or Arrow table")
     return None

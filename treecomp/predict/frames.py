@@ -15,10 +15,9 @@ from treecomp.predict.tables import ArrayTable, ColumnTable, Table
 _LABEL_TYPES = (nw.String, nw.Categorical, nw.Enum, nw.Binary)
 
 
-def frame_tables(X: Any, forest: Forest, slab_values: int) -> tuple[int, Iterable[Table]] | None:
-    """None if `X` is no data frame."""
-    if not (library := library_of(X)):
-        return None
+def frame_tables(X: Any, forest: Forest, slab_values: int) -> tuple[int, Iterable[Table]]:
+    library = library_of(X)
+    assert library
     names = library.names(X)
     places = match_names(forest.columns, names)
     if places != range(len(names)):

@@ -1,8 +1,11 @@
 """Tells what a user passed for rows, checks its shape, and makes tables of it."""
 
+import functools
+import importlib
 import sys
 from collections.abc import Callable, Iterable, Mapping
 from operator import itemgetter
+from types import ModuleType
 from typing import Any
 
 import numpy as np
@@ -22,20 +25,23 @@ def as_tables(X: Any, forest: Forest, *, whole: bool = False) -> Tables:
     """With `whole`, all rows come in one table."""
     slab_values = sys.maxsize if whole else SLAB_VALUES
     if type(X) is not np.ndarray:
-        if hasattr(X, "tocsr"):
+        if hasattr(type(X), "tocsr"):
             _check_shape(X, forest)
             return X.shape[0], [SparseTable.of(X, forest)]
         if hasattr(type(X), "columns"):
-            from treecomp.predict.frames import frame_tables  # only data frames load narwhals
-
-            if tables := frame_tables(X, forest, slab_values):
-                return tables
+            return _frames().frame_tables(X, forest, slab_values)  # type: ignore[no-any-return]
         X = to_array(X, forest.columns.count)
     _check_shape(X, forest)
     if X.dtype.kind in "fiub" and not forest.columns.hashed:
         return len(X), [ArrayTable(X)]
     step = max(1, slab_values // forest.columns.count)
     return len(X), (_by_column(X[start : start + step], forest, False) for start in range(0, len(X), step))
+
+
+@functools.cache
+def _frames() -> ModuleType:
+    """Only data frames load narwhals."""
+    return importlib.import_module("treecomp.predict.frames")
 
 
 def row_as_tables(row: Any, forest: Forest) -> Tables:

@@ -98,7 +98,7 @@ class CompiledModel(PipelineStep):
         They are exact and path-dependent, and each row's add up to its margin. The first call builds their kernel.
         """
         n_outputs, (n_rows, parts) = self.forest.n_outputs, as_tables(X, self.forest)
-        runner, done = self._sparse_explainer if hasattr(X, "tocsr") else self._dense_explainer, 0
+        runner, done = self._sparse_explainer if hasattr(type(X), "tocsr") else self._dense_explainer, 0
         out = np.empty((n_rows, *(n_outputs,) * (n_outputs > 1), self.forest.columns.count + 1), self.forest.base.dtype)
         for table in parts:
             runner.run(table, None, out[done : (done := done + len(table))])

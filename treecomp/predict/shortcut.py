@@ -12,20 +12,20 @@ from typing import Any
 
 import numpy as np
 
+from treecomp.backends.host import host_target
 from treecomp.backends.native import NativeCode
 from treecomp.ir import Accepts, Array, Forest
 from treecomp.kernel.builder import Builder
 from treecomp.kernel.program import Function, Kernel
-from treecomp.kernel.target import SCALAR
 from treecomp.kernel.types import BOOL, F32, F64, INDEX, Pointer
-from treecomp.kernel.values import Address, Constant, Value, larger, select
+from treecomp.kernel.values import Address, Constant, Value, coerce, is_nan, larger, select, smaller
 from treecomp.predict import cpython
 from treecomp.predict.cpython import NdArray, api, call_at, is_exactly
 from treecomp.strategies.batch import Answer, answer_width
+from treecomp.strategies.blocks import Rows
 
 Shortcut = Callable[[object], Any]
 _NODES_UNDER_THE_GIL = 400_000  # times rows: a few microseconds, less than it may take to get the GIL back
-_MOST_CHECKED_VALUES = 2**14  # NumPy is quicker to check more
 _EXACT_INTEGERS = 2**24  # no cast changes these
 _FLOAT32_OVERFLOW = 2.0**128 - 2.0**103
 
@@ -53,7 +53,6 @@ def shortcuts(
         return [lambda _: None] * len(Answer)
     rules, settings = forest.rules, np.zeros((len(Answer), len(_Setting)), np.int64)
     if rules.accepts is not Accepts.ANYTHING:
-        most_rows = min(most_rows, max(1, _MOST_CHECKED_VALUES // forest.columns.count))
         settings.view(np.float64)[:, _Setting.LIMIT] = _FLOAT32_OVERFLOW if rules.precision is np.float32 else np.inf
     run_float32, run_float64 = map(code.address, code.kernel.entries)
     entries: dict[_Setting, Any] = {
@@ -76,7 +75,7 @@ def shortcuts(
 
 @functools.cache
 def _builtin(build: Callable[[Kernel], NativeCode]) -> tuple[cpython.Builtin, NativeCode]:
-    k = Builder(SCALAR)
+    k = Builder(host_target())
     answer = _define_answer(k)
     from_array, from_lists = _define_from_array(k, answer), _define_from_lists(k, answer)
 
@@ -100,6 +99,35 @@ def _decline_if(k: Builder, condition: Value) -> None:
         k.give(id(None))
 
 
+def _check(k: Builder, settings: Value, rows: Rows) -> None:
+    """Decline if a value is refused. It goes along whichever way the values are adjacent."""
+    type, n_columns, by_row = rows.first.element, settings[_Setting.N_COLUMNS], rows.column_stride.equals(1)
+    vector, n_lines = k.target.vector(type), select(by_row, rows.count, n_columns)
+    length = k.let("length", select(by_row, n_columns, rows.count))
+    stride = k.let("stride", select(by_row, 1, rows.row_stride))
+    in_vectors = k.let("in_vectors", stride.equals(1) & (length >= vector.lanes))
+    limit = k.let("limit", settings.view(Pointer(F64))[_Setting.LIMIT].to(type))
+    for_nan = k.let("for_nan", settings[_Setting.REFUSES_NAN].to(type))
+    faults, lanes = k.variable("faults", 0.0, vector), k.array("lanes", vector, 1)
+
+    def note(values: Value) -> None:
+        values = k.let("values", values)
+        fault = select(
+            larger(values, values * -1.0) >= limit, coerce(1.0, vector), select(is_nan(values), for_nan, 0.0)
+        )
+        k.assign(faults, (faults.view(vector.unsigned) | fault.view(vector.unsigned)).view(vector))
+
+    for number in k.loop("number", n_lines):
+        line = k.let("line", rows.first + number * select(by_row, rows.row_stride, rows.column_stride))
+        for i in k.loop("i", select(in_vectors, length, 0), step=vector.lanes):
+            note((line + smaller(i, length - vector.lanes)).load(vector))
+        for i in k.loop("i", select(in_vectors, 0, length)):
+            note(coerce(line[i * stride], vector))
+    k.store(lanes, faults)
+    for lane in range(vector.lanes):
+        _decline_if(k, lanes[lane] > 0.0)
+
+
 def _define_answer(k: Builder) -> Function:
     layout = dict.fromkeys(("first", "n_rows", "row_stride", "column_stride"), INDEX)
 
@@ -108,15 +136,9 @@ def _define_answer(k: Builder) -> Function:
         settings: Value, is_wide: Value, first: Value, n_rows: Value, row_stride: Value, column_stride: Value
     ) -> None:
         """Checks the rows, and runs the kernel on them into a new array."""
-        limit = k.let("limit", settings.view(Pointer(F64))[_Setting.LIMIT])
         for type, applies in (F32, ~is_wide), (F64, is_wide):
-            with k.when(applies & (limit > 0.0)):
-                for row in k.loop("row", n_rows):
-                    values = k.let("values", first.view(Pointer(type)) + row * row_stride)
-                    for column in k.loop("column", settings[_Setting.N_COLUMNS]):
-                        value = k.let("value", values[column * column_stride].to(F64))
-                        with k.when(~(larger(value, value * -1.0) < limit)):
-                            _decline_if(k, value.equals(value) | settings[_Setting.REFUSES_NAN].differs(0))
+            with k.when(applies & settings[_Setting.LIMIT].differs(0)):
+                _check(k, settings, Rows(first.view(Pointer(type)), n_rows, row_stride, column_stride))
         cell = k.let("cell", settings[_Setting.SCRATCH_CELL].view(Pointer(INDEX, writable=True)))
         scratch, shape = k.let("scratch", cell[0]), k.array("shape", INDEX, 2)
         _decline_if(k, scratch.equals(0))

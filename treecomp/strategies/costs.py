@@ -12,6 +12,7 @@ from treecomp.kernel.types import U8
 from treecomp.kernel.vectors import lookup_pieces
 from treecomp.strategies.bitsliced import routing_costs
 from treecomp.strategies.bitsliced.pages import MOST_CUTS
+from treecomp.strategies.bitsliced.windows import BYTE
 from treecomp.strategies.lanes import Layout
 from treecomp.strategies.rulers import Rulers
 from treecomp.strategies.walk import first_passes
@@ -27,7 +28,7 @@ def walking_a_row(forest: Forest) -> float:
 
 def lanes_a_row(forest: Forest, rulers: Rulers, layout: Layout, target: Target) -> float:
     trees, n_tests = forest.trees, layout.n_steps * layout.width
-    a_vector = 1.3 * lookup_pieces(target, U8, layout.n_bytes) ** 0.7 + 0.45 * bool(len(rulers.sets.ruler))
+    a_vector = 1.3 * lookup_pieces(target, U8, layout.n_bytes) ** 0.55 + 0.45 * bool(len(rulers.sets.ruler))
     tests = a_vector * n_tests / target.vector_bytes * (target.vector_bytes / 64) ** 0.5
     search = 0.73 * len(np.unique(layout.bytes // 2)) * (layout.search_depth + 2)
     from_memory = 1.5 * (n_tests / 64 + len(trees)) * _uncached(3 * n_tests + trees.nodes.value.nbytes // 2)
@@ -39,8 +40,12 @@ def slicing(forest: Forest, rulers: Rulers, target: Target) -> tuple[float, floa
     trees, n_tests, n_pages = forest.trees, len(rulers.cuts.values), (rulers.cuts.lengths // MOST_CUTS + 1).sum()
     reads = routing_costs(trees).min(axis=0).sum()
     block = (0.31 + 0.62 * _uncached(64 * n_tests)) * reads + 1.4 * n_tests + 2.3 * len(trees) + 22 * n_pages
-    row = 0.07 * _additions(trees) + 0.56 * n_pages * (1 + _uncached(2048 * len(forest.features)))
-    return float(block), float(row * 64 / target.vector_bytes)
+    n_windows = np.where(trees.is_symmetric, 1, np.maximum(1, trees.n_leaves[: len(trees)] / 2**BYTE * 2.5)).sum()
+    row = 0.07 * _additions(trees) * n_windows / len(trees) + 0.56 * n_pages * (
+        1 + 0.2 * _uncached(2048 * len(forest.features))
+    )
+    narrowness = 64 / target.vector_bytes
+    return float(block * narrowness**0.25), float(row * narrowness)
 
 
 def _additions(trees: Trees) -> float:

@@ -8,7 +8,7 @@ from treecomp.ir import Array, Forest
 from treecomp.kernel.builder import Builder
 from treecomp.kernel.program import Function, Table
 from treecomp.kernel.types import INDEX, Number, Pointer, number_of
-from treecomp.kernel.values import Value, select
+from treecomp.kernel.values import Name, Value, select, smaller
 
 
 def round_down(bounds: Array, type: Number) -> Array:
@@ -29,6 +29,7 @@ class FeatureReader:
         self._k, self._forest = k, forest
         self.precision = number_of(forest.rules.precision)
         self._columns = k.indices("feature_columns", forest.features.column)
+        self._has_missing_ranges = not np.isnan(forest.features.missing_from).all()
         self.read_row = functools.cache(self._read_row)
         self._missing_range = functools.cache(self._missing_range_tables)
 
@@ -39,7 +40,7 @@ class FeatureReader:
         if self._forest.rules.zero_up_to:
             tiny = float(round_down(np.array(self._forest.rules.zero_up_to), type))
             x = k.let("value", select(x <= tiny, select(x >= -tiny, 0.0, x), x))
-        if not np.isnan(self._forest.features.missing_from).all():
+        if self._has_missing_ranges:
             low, high = (bounds[feature] for bounds in self._missing_range(type))
             x = k.let("value", select(x <= high, select(x >= low, np.nan, x), x))
         return x
@@ -52,12 +53,22 @@ class FeatureReader:
         )
 
     def _read_row(self, row_type: Number) -> Function:
-        k = self._k
+        k, columns, count = self._k, self._forest.features.column, len(self._forest.features)
+        lanes = k.target.vector(max(row_type, self.precision, key=lambda type: type.bits)).lanes
+        is_one_run = 1 < lanes <= count and np.all(np.diff(columns) == 1) and not self._has_missing_ranges
 
         @k.function(row=Pointer(row_type), column_stride=INDEX, x=Pointer(self.precision, writable=True))
         def read_row(row: Value, column_stride: Value, x: Value) -> None:
             """Picks the features that the trees use, and reads them as the source library does."""
-            for feature in k.loop("feature", len(self._forest.features)):
+            done = k.variable("done", 0) if is_one_run else 0
+            if isinstance(done, Name):
+                with k.when(column_stride.equals(1)):
+                    for start in k.loop("start", count, step=lanes):
+                        first = k.let("first", smaller(start, count - lanes))
+                        values = (row + int(columns[0]) + first).load(row_type.times(lanes)).to(self.precision)
+                        k.store(x + first, self.apply_rules(values, first))
+                    k.assign(done, count)
+            for feature in k.loop("feature", count, start=done):
                 value = row[self._columns.index(feature) * column_stride].to(self.precision)
                 k.store(x + feature, self.apply_rules(value, feature))
 

@@ -60,10 +60,8 @@ class LeafAdder:
         """Add every tree, or a `chunk` of `CHUNK` trees. `leaf_of` gives a tree's entry from its place in `order`."""
         k, outputs = self._k, self._first_output[self.order]
         starts = np.flatnonzero((np.diff(outputs, prepend=-1) != 0) | (np.arange(len(outputs)) % CHUNK == 0))
-        run_starts, run_outputs = (
-            k.indices("run_starts", np.append(starts, len(outputs))),
-            k.indices("run_outputs", outputs[starts]),
-        )
+        run_starts = k.indices("run_starts", np.append(starts, len(outputs)))
+        run_outputs = k.indices("run_outputs", outputs[starts])
         first: Operand = 0
         stop: Operand = len(starts)
         if chunk is not None:

@@ -1,9 +1,10 @@
 """The table that `walk` goes through, and its one step:
 
-    node += step[node] + (bins[slot[node]] > cut[node])
+    node = left[node] + (bins[slot[node]] > cut[node])
 
-A node is two words: its cut, and then its step above its slot. A leaf has no step, and reads a slot that is always 0,
-so a walk that has arrived stays put while others go on. In place of a cut it holds its entry among the leaves' values.
+A node is two words: its cut, and then its left child above its slot. A leaf is its own child, and reads a slot that is
+always 0, so a walk that has arrived stays put while others go on. In place of a cut it holds its entry among the
+leaves' values.
 
 Siblings lie side by side, and the larger one's children come next, so a long path stays within few cache lines.
 """
@@ -37,28 +38,30 @@ class NodeTable:
             cut[by_category] = self._sets.starts[rulers.test[by_category]]
 
         self.place = _places(trees)
-        step, words = (
-            self.place[trees.left[trees.splits]] - self.place[trees.splits],
-            np.empty((len(self.place), 2), np.uint64),
-        )
-        self._slot_bits = max(16 if step.max(initial=0) < 2**16 else 1, (bins.count - 1).bit_length())
-        words[self.place[trees.splits], 0] = cut[trees.splits]
-        words[self.place[trees.splits], 1] = step << self._slot_bits | bins.slot[trees.splits]
-        words[self.place[trees.leaves], 0], words[self.place[trees.leaves], 1] = entries, bins.count - 1
+        splits = self.place[trees.splits]
+        leaves = self.place[trees.leaves]
+        words = np.empty((len(self.place), 2), np.uint64)
+        self._spare_slot, self._slot_bits = bins.count - 1, max(8, (bins.count - 1).bit_length())
+        words[splits, 0] = cut[trees.splits]
+        words[splits, 1] = self.place[trees.left[trees.splits]] << self._slot_bits | bins.slot[trees.splits]
+        words[leaves, 0], words[leaves, 1] = entries, leaves << self._slot_bits | self._spare_slot
         self.words = k.table("nodes", words if words.max(initial=0) >= 2**32 else words.astype(np.uint32))
 
     def advance(self, node: Name, bins: Value) -> None:
         """Move down a level, unless at a leaf."""
         link = self._k.let("link", self._link(node))
-        bin, cut = bins[link & ((1 << self._slot_bits) - 1)].to(U64), self.words[node * 2].to(U64)
+        bin, cut = bins[self._slot(link)].to(U64), self.words[node * 2].to(U64)
         goes_right = self._sets.bit((cut + bin).to(INDEX)) if self._sets else (cut < bin).to(INDEX)
-        self._k.assign(node, node + (link >> self._slot_bits) + goes_right)
+        self._k.assign(node, (link >> self._slot_bits) + goes_right)
 
     def is_split(self, node: Value) -> Value:
-        return self._link(node) >= 1 << self._slot_bits
+        return self._slot(self._link(node)).differs(self._spare_slot)
 
     def entry(self, leaf: Value) -> Value:
         return self.words.index(leaf * 2)
+
+    def _slot(self, link: Value) -> Value:
+        return link & ((1 << self._slot_bits) - 1)
 
     def _link(self, node: Value) -> Value:
         return (self.words + 1).index(node * 2)

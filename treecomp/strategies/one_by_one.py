@@ -17,12 +17,12 @@ from treecomp.strategies.row_keys import RowKeys
 
 class OneByOne(ABC):
     _SHARES_LEAVES = True
-    _ROWS_HELD = 1  # how many rows' features and bins the scratch area has room for
 
     def __init__(self, k: Builder, forest: Forest, bins: RowBins | RowKeys) -> None:
         self._k, self._forest, self._n_features = k, forest, len(forest.features)
         self._reader, self._bins = FeatureReader(k, forest), bins
         self._leaves = LeafAdder(k, forest, shares=self._SHARES_LEAVES)
+        self._rows_held = 1  # how many rows' features and bins the scratch area has room for
         self._slack = k.target.vector(bins.type).lanes - 1 if isinstance(bins, RowKeys) else 0
         self._row_parameters: dict[str, Type] = {
             "x": Pointer(self._reader.precision),
@@ -64,8 +64,8 @@ class OneByOne(ABC):
 
     @cached_property
     def _regions(self) -> tuple[Region, Region]:
-        x = self._k.reserve(self._reader.precision, self._ROWS_HELD * self._n_features + self._slack)
-        return x, self._k.reserve(self._bins.type, self._ROWS_HELD * self._bins.count + self._slack)
+        x = self._k.reserve(self._reader.precision, self._rows_held * self._n_features + self._slack)
+        return x, self._k.reserve(self._bins.type, self._rows_held * self._bins.count + self._slack)
 
     @cached_property
     def _add_trees(self) -> Function:

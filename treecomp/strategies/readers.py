@@ -85,10 +85,8 @@ class SparseReader:
 
     def blocks(self, n_rows: Value, scratch: Value, **source: Value) -> Iterator[tuple[Value, Rows]]:
         k, type = self._k, compared_type(self.core, source["values"].element)
-        columns, vector = (
-            k.let("columns", self._columns.within(scratch).view(Pointer(type, True))),
-            k.target.vector(type),
-        )
+        columns = k.let("columns", self._columns.within(scratch).view(Pointer(type, True)))
+        vector = k.target.vector(type)
 
         def places(done: Value, count: Value) -> Iterator[tuple[Value, Value]]:
             for row in k.loop("row", count):

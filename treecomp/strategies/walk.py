@@ -12,8 +12,8 @@ import numpy as np
 from treecomp.ir import Array, Forest, Trees
 from treecomp.kernel.builder import CACHE_LINE, Builder
 from treecomp.kernel.program import Function
-from treecomp.kernel.types import INDEX, Pointer
-from treecomp.kernel.values import Value, select, smaller
+from treecomp.kernel.types import F64, INDEX, Pointer
+from treecomp.kernel.values import Constant, Value, select, smaller
 from treecomp.strategies.blocks import BLOCK_ROWS, STRIDE, Rows
 from treecomp.strategies.leaves import CHUNK
 from treecomp.strategies.node_table import NodeTable
@@ -25,7 +25,7 @@ from treecomp.strategies.rulers import Rulers
 LANES = 8
 _LEVELS_A_PASS = 3
 _CACHED_BYTES = 2**20  # a larger table comes from memory for each block, and walks would wait on every step
-_MOST_LINES_AHEAD = 32  # for each group of rows
+_MOST_LINES_AHEAD = 64  # for each group of rows
 
 
 def first_passes(trees: Trees) -> Array:
@@ -35,14 +35,14 @@ def first_passes(trees: Trees) -> Array:
 
 
 class Walk(OneByOne):
-    _ROWS_HELD = BLOCK_ROWS
-
     def __init__(self, k: Builder, forest: Forest) -> None:
-        has_sets = forest.trees.nodes.by_category[forest.trees.splits].any()
-        rulers = Rulers.of(forest) if has_sets else None
+        trees = forest.trees
+        rulers = Rulers.of(forest) if trees.nodes.by_category[trees.splits].any() else None
         bins = RowBins(k, forest, rulers, spare=True) if rulers else RowKeys(k, forest)
         super().__init__(k, forest, bins)
-        trees, order = forest.trees, self._leaves.order
+        order = self._leaves.order
+        row_bytes = (self._n_features + bins.count) * self._reader.precision.size
+        self._rows_held = min(BLOCK_ROWS, max(1, _CACHED_BYTES // 2 // row_bytes // LANES) * LANES)
         self._nodes = NodeTable(k, forest, rulers, bins, self._leaves.entries)
         self._is_large = self._nodes.words.data.nbytes > _CACHED_BYTES
         heights, first = trees.height[order], first_passes(trees)[order]
@@ -59,40 +59,39 @@ class Walk(OneByOne):
         k = self._k
         x, bins = self._held(scratch)
         in_groups = k.let("in_groups", rows.count & -LANES)
-        with k.when(in_groups > 0):
-            for row in k.loop("row", in_groups):
-                first = rows.first + row * rows.row_stride
+        for start in k.loop("start", in_groups, step=self._rows_held):
+            count = k.let("held", smaller(in_groups - start, self._rows_held))
+            for row in k.loop("row", count):
+                first = rows.first + (start + row) * rows.row_stride
                 k.run(self._reader.read_row(first.element), first, rows.column_stride, x + row * self._n_features)
-            self._bins.find(x, bins, in_groups, LANES)
-            k.run(self._add_row_groups, x, bins, margins, in_groups)
+            self._bins.find(x, bins, count, LANES)
+            k.run(self._add_row_groups, x, bins, margins + start, count)
         self._add_rows(rows, in_groups, margins, x, bins)
 
     def _write_trees(self, x: Value, bins: Value, margins: Value, stride: Value) -> None:
         k, n_trees = self._k, len(self._forest.trees)
-        reached = k.array("reached", INDEX, min(CHUNK, len(self._roots.data)))
-        for chunk in k.loop("chunk", -(-n_trees // CHUNK)) if n_trees else ():
+        if not n_trees:
+            return
+        reached, lanes = k.array("reached", INDEX, min(CHUNK, len(self._roots.data))), range(min(LANES, n_trees))
+        for chunk in k.loop("chunk", -(-n_trees // CHUNK)):
             first = k.let("first", chunk * CHUNK)
-            count = k.let("count", smaller(first * -1 + n_trees, CHUNK))
+            count = k.let("count", smaller(Constant(INDEX, n_trees) - first, CHUNK))
             for walk in k.loop("walk", count, step=LANES):
-                roots, levels = (
-                    k.let("roots", self._roots + (first + walk)),
-                    self._group_passes.index((first + walk) >> 3),
-                )
-                n_lanes = min(LANES, n_trees)
-                self._first_pass(
-                    [roots.index(lane) for lane in range(n_lanes)], [bins] * n_lanes, levels, reached + walk
-                )
+                roots = k.let("roots", self._roots + (first + walk))
+                levels = self._group_passes.index((first + walk) >> (LANES.bit_length() - 1))
+                self._first_pass([(roots.index(lane), bins) for lane in lanes], levels, reached + walk)
             if not self._all_balanced:
                 k.run(self._finish_walks(0), bins, reached, count, self._height)
             self._leaves.add_in_order(
                 lambda turn: self._nodes.entry(reached[turn & (CHUNK - 1)]), x, margins, stride, chunk
             )
 
-    def _first_pass(self, roots: list[Value], bins: list[Value], levels: Value, reached: Value) -> None:
-        nodes = [self._k.variable("node", root) for root in roots]
-        for _ in self._k.loop("level", levels):
-            for node, own in zip(nodes, bins, strict=True):
-                self._nodes.advance(node, own)
+    def _first_pass(self, walks: list[tuple[Value, Value]], levels: Value, reached: Value) -> None:
+        """Each walk is a root and a row's bins."""
+        nodes = [self._k.variable("node", root) for root, _ in walks]
+        for _level in self._k.loop("level", levels):
+            for node, (_, bins) in zip(nodes, walks, strict=True):
+                self._nodes.advance(node, bins)
         for lane, node in enumerate(nodes):
             self._k.store(reached + lane, node)
 
@@ -104,15 +103,15 @@ class Walk(OneByOne):
         def add_row_groups(x: Value, bins: Value, margins: Value, n_rows: Value) -> None:
             """Sends a block of rows down each tree."""
             reached = k.array("reached", INDEX, BLOCK_ROWS)
+            a_tree = Constant(F64, self._nodes.words.data.nbytes / CACHE_LINE / max(1, len(self._forest.trees)))
+            n_lines = k.let("n_lines", smaller((a_tree * LANES / n_rows.to(F64)).to(INDEX) + 1, _MOST_LINES_AHEAD))
             for tree in k.loop("tree", len(self._forest.trees)):
                 root, levels = k.let("root", self._roots.index(tree)), k.let("levels", self._first_passes.index(tree))
                 for row in k.loop("row", n_rows, step=LANES):
                     if self._is_large:
-                        self._fetch_next_tree(tree, row)
+                        self._fetch_next_tree(tree, row, n_lines)
                     own = k.let("own_bins", bins + row * n_bins)
-                    self._first_pass(
-                        [root] * LANES, [own + lane * n_bins for lane in range(LANES)], levels, reached + row
-                    )
+                    self._first_pass([(root, own + lane * n_bins) for lane in range(LANES)], levels, reached + row)
                 if not self._all_balanced:
                     with k.when(levels < self._heights.index(tree)):
                         k.run(self._finish_walks(n_bins), bins, reached, n_rows, self._heights.index(tree))
@@ -122,15 +121,14 @@ class Walk(OneByOne):
 
         return add_row_groups
 
-    def _fetch_next_tree(self, tree: Value, row: Value) -> None:
+    def _fetch_next_tree(self, tree: Value, row: Value, n_lines: Value) -> None:
         """Each group of rows fetches a share of it."""
         k, words, n_trees = self._k, self._nodes.words, len(self._forest.trees)
         per_line = CACHE_LINE // words.element.size
-        n_lines = min(_MOST_LINES_AHEAD, -(-len(words.data) * LANES // (n_trees * per_line * BLOCK_ROWS)))
         root = self._roots.index(select(tree.equals(n_trees - 1), 0, tree + 1))
-        share = k.let("share", words + (root * 2 + row * (n_lines * per_line // LANES)))
-        for line in range(n_lines):
-            k.prefetch(share + line * per_line)
+        share = k.let("share", words + (root * 2 + row * n_lines * (per_line // LANES)))
+        for line in k.loop("line", n_lines * per_line, step=per_line):
+            k.prefetch(share + line)
 
     def _define_finish_walks(self, bins_stride: int) -> Function:
         """Each walk's bins are `bins_stride` after those of the one before."""
@@ -139,10 +137,8 @@ class Walk(OneByOne):
         @k.function(bins=Pointer(self._bins.type), reached=Pointer(INDEX, writable=True), n_walks=INDEX, height=INDEX)
         def finish_walks(bins: Value, reached: Value, n_walks: Value, height: Value) -> None:
             """Moves each walk from the node that it has reached to its leaf."""
-            walking, n_walking = (
-                k.array("walking", INDEX, max(BLOCK_ROWS, CHUNK) + lanes),
-                k.variable("n_walking", n_walks),
-            )
+            walking = k.array("walking", INDEX, max(BLOCK_ROWS, CHUNK) + lanes)
+            n_walking = k.variable("n_walking", n_walks)
             for walk in k.loop("walk", n_walks):
                 k.store(walking + walk, walk)
             for _ in k.loop("round", height, step=_LEVELS_A_PASS):

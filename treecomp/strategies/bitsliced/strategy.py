@@ -10,6 +10,7 @@ from treecomp.kernel.program import Function
 from treecomp.kernel.types import BUFFER, F64, INDEX, U8, U64, Number, Pointer, number_of
 from treecomp.kernel.values import Value
 from treecomp.strategies.bitsliced.linear import LinearSums
+from treecomp.strategies.bitsliced.lookahead import fetch_share, next_block
 from treecomp.strategies.bitsliced.masks import WORDS, Masks
 from treecomp.strategies.bitsliced.pages import Pages, define_search
 from treecomp.strategies.bitsliced.routes import Routes
@@ -42,27 +43,32 @@ class BitSliced:
             type = Pointer(compared_type(self._forest, rows.first.element), writable=True)
             columns = k.let("tile", self._tile.area.within(scratch).view(type))
             self._tile.fill(rows, columns)
-        k.run(self._make_masks(columns.element, rows.is_staged), columns, rows.count, scratch)
+        make_masks = self._make_masks(columns.element, None if rows.is_staged else rows.first.element)
+        k.run(make_masks, columns, rows.count, scratch, *next_block(self._forest, rows))
         k.run(self._add_trees, rows.count, margins, scratch)
 
-    def _define_make_masks(self, type: Number, is_staged: bool) -> Function:
+    def _define_make_masks(self, type: Number, row_type: Number | None) -> Function:
+        """There is no `row_type` if the rows are staged."""
         k, vector, n_features = self._k, self._k.target.vector(type), len(self._forest.features)
         offsets = k.indices(
-            "feature_offsets", (self._forest.features.column if is_staged else self._tile.lines) * STRIDE
+            "feature_offsets", (self._tile.lines if row_type else self._forest.features.column) * STRIDE
         )
         search = define_search(k, self._pages, type)
         page_features = self._rulers.feature[self._pages.ruler]
         first_pages = k.indices("first_pages", np.searchsorted(page_features, np.arange(n_features + 1)))
 
-        @k.function(tile=Pointer(type), n_rows=INDEX, scratch=BUFFER)
-        def make_masks(tile: Value, n_rows: Value, scratch: Value) -> None:
+        @k.function(tile=Pointer(type), n_rows=INDEX, scratch=BUFFER, next_rows=Pointer(U8), pace=INDEX)
+        def make_masks(tile: Value, n_rows: Value, scratch: Value, next_rows: Value, pace: Value) -> None:
             """Makes the mask of every test, feature by feature."""
             masks, bins = k.let("masks", self._mask_area.within(scratch)), k.let("bins", self._bytes.within(scratch))
             self._masks.start_block(masks)
+            ahead = k.variable("ahead", next_rows)
             for feature in k.loop("feature", n_features):
                 column = k.let("column", tile + offsets.index(feature))
                 x = k.let("x", self._x.within(scratch).view(Pointer(type, writable=True)) + feature * self._x_stride)
                 for row in k.loop("row", n_rows, step=vector.lanes):
+                    if row_type:
+                        fetch_share(k, self._forest, row_type, vector.lanes, ahead, pace)
                     k.store(x + row, self._reader.apply_rules((column + row).load(vector), feature))
                 for page in k.loop("page", first_pages.index(feature + 1), start=first_pages.index(feature)):
                     k.run(search, page, x, n_rows, bins)

@@ -29,11 +29,9 @@ class Bins:
         self.count, self._n_plain = len(rulers), int(np.sum(columns < forest.columns.count))
         self._features, self.slot = rulers.feature[order], np.append(np.argsort(order), 0)[rulers.ruler]
         # Looked-up values are binned here, before the kernel runs, and for that they count as float64 inputs.
-        exact, cuts, ranks = (
-            replace(keys, dtype=np.dtype(np.float64), missing=None),
-            {},
-            np.empty(len(rulers.cuts.values), int),
-        )
+        exact = replace(keys, dtype=np.dtype(np.float64), missing=None)
+        cuts = {}
+        ranks = np.empty(len(rulers.cuts.values), int)
         for own, group in (keys, order[: self._n_plain]), (exact, order[self._n_plain :]):
             bounds = rulers.cuts.take(group)
             moved, reachable = own.first_above(bounds.values)
@@ -82,12 +80,10 @@ class Bins:
         self._keyed.write(row, hashes, bins + self._n_plain)
         if not self._n_plain:
             return
-        tables, k, keys, features = (
-            self._tables,
-            self._tables.k,
-            self._keys,
-            self._forest.features.take(self._features[: self._n_plain]),
-        )
+        tables = self._tables
+        k = self._tables.k
+        keys = self._keys
+        features = self._forest.features.take(self._features[: self._n_plain])
         columns, starts = tables.naturals("columns", features.column), tables.naturals("cut_starts", self._cuts.starts)
         search = define_search(k, "cuts", self._cuts.values, keys.type)
         first, has_first = keys.first(lambda x: np.asarray(x >= features.missing_from), len(features))

@@ -58,11 +58,9 @@ def on_margins(output: Output, unit: float) -> Output:
 
 def _define_decay(k: Builder, step: float) -> Function:
     mantissa, exponent = math.frexp(step * math.log2(math.e))
-    multiplier, shift, series = (
-        int(mantissa * 2**31),
-        31 - exponent - _SCORE_BITS,
-        k.table("series", np.array(_SERIES, np.uint32)),
-    )
+    multiplier = int(mantissa * 2**31)
+    shift = 31 - exponent - _SCORE_BITS
+    series = k.table("series", np.array(_SERIES, np.uint32))
 
     @k.function(distance=U32, returns=U32)
     def decay(distance: Value) -> None:

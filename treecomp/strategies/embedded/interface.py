@@ -43,14 +43,10 @@ def lower_embedded(source: Forest, options: Options) -> Embedded:
 
     def write_margins(row: Value, hashes: Value, out: Value) -> None:
         has_median = forest.aggregation.median_weights is not None
-        sums, base = (
-            k.array("sums", type, outputs.room_for(forest)) if has_median else out,
-            tables.numbers("base", numbers.base),
-        )
-        x, bins = (
-            _linear_features(k, forest, keys, row),
-            k.array("bins", own_bins.type, own_bins.count) if own_bins.count else Null(Pointer(own_bins.type)),
-        )
+        sums = k.array("sums", type, outputs.room_for(forest)) if has_median else out
+        base = tables.numbers("base", numbers.base)
+        x = _linear_features(k, forest, keys, row)
+        bins = k.array("bins", own_bins.type, own_bins.count) if own_bins.count else Null(Pointer(own_bins.type))
         own_bins.write(row, hashes, bins)
         for j in k.loop("output", len(numbers.base)):
             k.store(sums + j, base(j))

@@ -107,11 +107,9 @@ def _in_float32(exact: Numbers) -> Numbers:
 def _in_fixed_point(exact: Numbers, narrow: bool) -> Numbers:
     """In 16 bits, each tree's leaves are centred on zero and have a shift of their own, which keeps the most digits."""
     forest, trees, (factor, bias) = exact.forest, exact.forest.trees, _scaling(exact.forest)
-    base, leaves, tree_of = (
-        exact.base.astype(float) * factor + bias,
-        exact.leaves.astype(float) * factor,
-        trees.tree[trees.leaves],
-    )
+    base = exact.base.astype(float) * factor + bias
+    leaves = exact.leaves.astype(float) * factor
+    tree_of = trees.tree[trees.leaves]
     if narrow and trees.leaf_width == 1:
         centres = (_per_tree(np.minimum, trees, leaves) + _per_tree(np.maximum, trees, leaves)) / 2
         base, leaves = base + _by_output(trees, centres, len(base)), leaves - centres[tree_of]

@@ -44,11 +44,9 @@ def define_self_test(k: Builder, forest: Forest, numbers: Numbers, keys: Keys, p
     def self_test() -> None:
         """The count of margins that are wrong on this device, so 0 if all is well."""
         n_columns, n_hashes, n_outputs = forest.columns.count, hashes.shape[1], forest.n_outputs
-        row, out, wrong = (
-            k.array("row", keys.input_type, n_columns),
-            k.array("out", type, n_outputs),
-            k.variable("wrong", 0, I32),
-        )
+        row = k.array("row", keys.input_type, n_columns)
+        out = k.array("out", type, n_outputs)
+        wrong = k.variable("wrong", 0, I32)
         own_hashes = [k.array("hashes", I32, n_hashes)] if n_hashes else []
         for test in k.loop("test", ROWS):
             copied("column", k.table("test_rows", given), n_columns, row, test)

@@ -61,6 +61,7 @@ class Paths:
         )
 
 
+@np.errstate(all="ignore")
 def _right_shares(forest: Forest) -> Array:
     """They are never quite 0 or 1, so that the sign of `way - share` tells the way that a row went."""
     trees = forest.trees
@@ -87,6 +88,7 @@ def _depth_first(trees: Trees, starts: Array) -> Array:
     return order
 
 
+@np.errstate(all="ignore")  # a leaf may be infinite
 def _sum_up(trees: Trees, share: Array, brings_player: Array) -> tuple[Array, Array]:
     """Each tree's expected leaf, and the most players on one of its paths."""
     means, n_players = trees.nodes.value.astype(np.float64), np.zeros(len(trees.nodes), np.int64)

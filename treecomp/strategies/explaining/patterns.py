@@ -34,10 +34,8 @@ class Patterns:
         strides = np.where(counts, np.maximum(counts, self._vector.lanes), 0)
         starts = starts_of(strides * paths.tree_players.lengths * tables.leaf_width)
         self._most, self._strides = int(strides.max()), k.indices("pattern_strides", strides)
-        self._starts, self._heights = (
-            k.indices("pattern_starts", starts),
-            k.indices("heights", np.frexp(counts // 2)[1]),
-        )
+        self._starts = k.indices("pattern_starts", starts)
+        self._heights = k.indices("heights", np.frexp(counts // 2)[1])
         self._values = k.reserve(tables.type, int(starts[-1]) + self._most + LOOKUP_REACH)
         self._ways = k.reserve(lines.type, max(_TALLEST * self._most, STRIDE))  # and later, a block's leaf numbers
 

@@ -57,6 +57,7 @@ class Game:
         return int(max(rows, _LEAST_ROWS, _ROWS_A_PATTERN * patterns.max(initial=0)))
 
     @property
+    @np.errstate(all="ignore")
     def bias(self) -> Array:
         """The margins of a row that knows nothing."""
         forest, sums = self.forest, self.forest.base.astype(np.float64)

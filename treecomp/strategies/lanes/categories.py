@@ -24,10 +24,8 @@ class CategoryAnswers:
         nodes = layout.splits[tested]
         slots, first, slot = np.unique(bins.slot[nodes], return_index=True, return_inverse=True)
         starts = starts_of(rulers.cuts.lengths[rulers.ruler[nodes[first]]] + 2)
-        members, takes_missing = (
-            rulers.sets.bins.take(rulers.test[nodes]),
-            np.flatnonzero(forest.trees.nodes.missing_right[nodes]),
-        )
+        members = rulers.sets.bins.take(rulers.test[nodes])
+        takes_missing = np.flatnonzero(forest.trees.nodes.missing_right[nodes])
         owner = np.concatenate([members.owners, takes_missing])
         bin = np.concatenate([starts[slot[members.owners]] + members.values, starts[slot[takes_missing] + 1] - 1])
         line, bit = np.divmod(layout.step[tested[owner]], 8)

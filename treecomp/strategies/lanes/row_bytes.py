@@ -27,10 +27,8 @@ def find_bytes(k: Builder, forest: Forest, rulers: Rulers, layout: Layout, x: Va
     destinations = np.full((n_padded, 2), layout.n_bytes)  # a way that no split takes goes to a spare byte
     destinations[np.searchsorted(pages, layout.bytes // 2), layout.bytes % 2] = np.arange(len(layout.bytes))
     trees = k.table("pivots", round_down(pivots, number_of(forest.rules.precision)))
-    features, where = (
-        k.indices("page_features", np.resize(rulers.feature[ruler], n_padded)),
-        k.indices("page_bytes", destinations),
-    )
+    features = k.indices("page_features", np.resize(rulers.feature[ruler], n_padded))
+    where = k.indices("page_bytes", destinations)
     for first in k.loop("first", n_padded, step=at_once):
         values = [k.let("value", x[(features + i).index(first)]) for i in range(at_once)]
         own, nodes = k.let("own", trees + first * 2**depth), [k.variable("node", 1) for _ in values]

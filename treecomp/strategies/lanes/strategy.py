@@ -25,10 +25,8 @@ class Lanes(OneByOne):
         for_codes, self._rulers = Rulers.of(forest, thresholds=False), rulers
         super().__init__(k, forest, bins := RowBins(k, forest, for_codes))
         trees, splits, self._layout, self._vector = forest.trees, layout.splits, layout, k.target.vector(U8)
-        steps, by_threshold = (
-            np.zeros((layout.n_steps, _N_FIELDS, layout.width), np.uint8),
-            ~trees.nodes.by_category[splits],
-        )
+        steps = np.zeros((layout.n_steps, _N_FIELDS, layout.width), np.uint8)
+        by_threshold = ~trees.nodes.by_category[splits]
         steps[:, _CUT] = _NEVER
         steps[layout.step, _FIRST_LEAF, layout.place] = trees.first_leaf[splits] - trees.first_leaf[trees.tree[splits]]
         for field, values in (_BYTE, layout.byte), (_CUT, rulers.test[splits[by_threshold]] % PAGE):

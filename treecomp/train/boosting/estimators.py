@@ -69,10 +69,8 @@ class GradientBoosting(Staged):
         by_column = directions_of(self.monotonic_cst, examples.blank.columns, 0 if classes is None else len(classes))
         stops_early, validation = self._stops_early(examples, loss, has_set=given is not None), None
         if stops_early and not given:
-            rows, weights = (
-                validation_rows(examples.weights, examples.labels, self.validation_fraction, rng),
-                examples.weights.copy(),
-            )
+            rows = validation_rows(examples.weights, examples.labels, self.validation_fraction, rng)
+            weights = examples.weights.copy()
             validation = Validation(None, rows, target_lines(examples.labels, examples.y)[:, rows], weights[rows])
             weights[rows] = 0
             examples = replace(examples, weights=weights)

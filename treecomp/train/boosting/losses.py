@@ -236,10 +236,8 @@ class UserLoss(Loss):
             raise InputError("the loss function must return (gradients, hessians), or (gradients, hessians, losses)")
         arrays = []
         for name, result in zip(("gradients", "hessians", "losses"), results, strict=False):
-            array, shapes = (
-                np.asarray(result),
-                {margins.shape, margins.shape[:1] if name == "losses" else margins.shape},
-            )
+            array = np.asarray(result)
+            shapes = {margins.shape, margins.shape[:1] if name == "losses" else margins.shape}
             if array.shape not in shapes or array.dtype.kind not in "fiub":
                 found = f"{array.dtype} {name} of the shape {array.shape}"
                 raise InputError(

@@ -34,10 +34,8 @@ class SupportingModels:
         for seen, model in self._models:
             self._loss.evaluate(model)
             block = self._order[len(seen) : len(model.weights)]
-            self.gradients[:, block], self.hessians[:, block] = (
-                model.gradients[:, len(seen) :],
-                model.hessians[:, len(seen) :],
-            )
+            self.gradients[:, block] = model.gradients[:, len(seen) :]
+            self.hessians[:, block] = model.hessians[:, len(seen) :]
 
     def step(self, stepper: Stepper, output: int, tree: Tree, leaves: Array) -> None:
         in_order = leaves[self._order]

@@ -21,11 +21,9 @@ _STEPS_A_DEVIATION = 16
 
 def with_statistics(examples: Examples, columns: Array, rng: np.random.Generator) -> Examples:
     """The examples with these columns' statistics in place of their codes, after the other features."""
-    blank, table, weights = (
-        examples.blank,
-        examples.table,
-        examples.weights / examples.weights[examples.weights > 0].mean(),
-    )
+    blank = examples.blank
+    table = examples.table
+    weights = examples.weights / examples.weights[examples.weights > 0].mean()
     kept = np.setdiff1d(np.arange(table.n_features), columns)
     if examples.classes is None:
         targets = list(np.array(examples.y.T, order="C"))
