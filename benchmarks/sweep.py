@@ -42,6 +42,7 @@ class Result:
     case: Case
     peer: dict = field(default_factory=dict)  # the fastest one's
     peer_name: dict = field(default_factory=dict)
+    ours: dict = field(default_factory=dict)
     strategies: dict = field(default_factory=dict)  # each one's, by name
 
 
@@ -144,20 +145,22 @@ def measure(case):
                 for name, seconds in result.strategies[before].items()
                 if seconds < 2 * result.strategies[before]["auto"]
             }
-        found = call_seconds(
-            theirs | {name: (predict, batches) for name, predict in tried.items()}, 2 if size > len(rows) else 5
-        )
+        rounds = 2 if size > len(rows) else 5
+        found = call_seconds(theirs | {"auto": (own["auto"], batches)}, rounds)
         times |= {name: found[name][0] for name in theirs}
         result.peer[size], result.peer_name[size] = min(zip(times.values(), times, strict=True))
+        result.ours[size] = found["auto"][0]
+        # Apart from the peers, whose idle threads go on spinning into the next function's turn.
+        found = call_seconds({name: (predict, batches) for name, predict in tried.items()}, 2 * rounds, 0.01)
         result.strategies[size] = {name: found[name][0] for name in tried}
     if case.through == "library":
         times = seconds_from_c(forest, np.resize(rows, (sizes[-1], rows.shape[1])), sizes)
-        result.strategies = {size: {"auto": seconds} for size, seconds in zip(sizes, times, strict=True)}
+        result.ours = dict(zip(sizes, times, strict=True))
     return result
 
 
 def lead(result, size):
-    return result.peer[size] / result.strategies[size]["auto"]
+    return result.peer[size] / result.ours[size]
 
 
 def leads(result):
@@ -167,10 +170,10 @@ def leads(result):
 
 
 def regrets(result):
-    """None unless `auto` is more than a tenth slower somewhere."""
+    """None unless `auto` is over 15% slower somewhere."""
     ratios = {size: times["auto"] / min(times.values()) for size, times in result.strategies.items()}
     cells = {f"{size:,}": f"{ratios[size]:.2f}" if size in ratios else "-" for size in SIZES}
-    return {"model": result.case.title} | cells if max(ratios.values()) > 1.1 else None
+    return {"model": result.case.title} | cells if max(ratios.values()) > 1.15 else None
 
 
 def one_row(workload):

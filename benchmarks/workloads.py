@@ -9,6 +9,7 @@ from pathlib import Path
 import numpy as np
 
 FOLDER = Path(__file__).parent.parent / "build" / "workloads"
+FIRST_HELD_OUT_ROW = 100_000
 _LIBRARIES = {"xgb": "xgboost", "lgb": "lightgbm", "cat": "catboost"}
 _SUFFIXES = {"xgboost": ".json", "lightgbm": ".txt", "catboost": ".cbm"}
 FLIGHT_CATEGORIES = ["carrier", "origin", "dest"]
@@ -116,7 +117,7 @@ class Workload:
     params: dict
     train_rows: int = 100_000
     categories: list = field(default_factory=list)
-    first_held_out: int = 100_000
+    first_held_out: int = FIRST_HELD_OUT_ROW
 
     @property
     def library(self):

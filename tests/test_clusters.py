@@ -7,6 +7,7 @@ from distributed import Client, LocalCluster
 from pyspark.sql import SparkSession
 
 import treecomp
+from tests.test_docs import examples
 from tests.train.tables import churn
 from treecomp import clusters
 from treecomp.train import GradientBoostingClassifier
@@ -39,7 +40,9 @@ def test_dask_gives_the_local_answers_and_compiles_once_in_each_worker(model):
         clusters.predict_dask(model, frame.drop(columns="plan"))
 
 
-def test_spark_gives_the_local_answers(model, monkeypatch):
+def test_spark_gives_the_local_answers(model, monkeypatch, tmp_path):
+    monkeypatch.chdir(tmp_path)
+    model.forest.save("model.json")
     monkeypatch.setenv("PYSPARK_PYTHON", sys.executable)
     monkeypatch.setenv("SPARK_LOCAL_IP", "127.0.0.1")
     with SparkSession.builder.master("local[2]").config("spark.ui.enabled", "false").getOrCreate() as spark:
@@ -50,6 +53,8 @@ def test_spark_gives_the_local_answers(model, monkeypatch):
             .toPandas()
             .sort_values("index")
         )
+        exec(examples("deploying.md", "python")[1], names := {"dask_frame": dd.from_pandas(X, 2), "spark_frame": frame})
+        assert (len(names["scores"].compute()), names["scored"].count()) == (len(X), len(X))
     assert list(found) == ["index", *X, "prediction", "margin"]
     assert found["prediction"].tolist() == model.predict(X).tolist()
     np.testing.assert_array_equal(found["margin"], model.predict_raw(X))

@@ -23,7 +23,7 @@ _CACHED_BYTES = 2**20
 def walking_a_row(forest: Forest) -> float:
     trees, first = forest.trees, first_passes(forest.trees)
     later = (np.maximum(0, _mean_depths(trees) - first) + 1.5)[first < trees.height[: len(trees)]].sum()
-    return float(0.54 * first.sum() + 2.0 * later + 0.44 * _additions(trees) + 0.85 * len(forest.features))
+    return float(12 + 0.54 * first.sum() + 2.0 * later + 0.44 * _additions(trees) + 0.85 * len(forest.features))
 
 
 def lanes_a_row(forest: Forest, rulers: Rulers, layout: Layout, target: Target) -> float:
@@ -31,7 +31,7 @@ def lanes_a_row(forest: Forest, rulers: Rulers, layout: Layout, target: Target) 
     a_vector = 1.3 * lookup_pieces(target, U8, layout.n_bytes) ** 0.55 + 0.45 * bool(len(rulers.sets.ruler))
     tests = a_vector * n_tests / target.vector_bytes * (target.vector_bytes / 64) ** 0.5
     search = 0.73 * len(np.unique(layout.bytes // 2)) * (layout.search_depth + 2)
-    from_memory = 1.5 * (n_tests / 64 + len(trees)) * _uncached(3 * n_tests + trees.nodes.value.nbytes // 2)
+    from_memory = 1.25 * (n_tests / 64 + len(trees)) * _uncached(3 * n_tests + trees.nodes.value.nbytes // 2)
     return float(16 + search + tests + 0.47 * _additions(trees) + from_memory)
 
 

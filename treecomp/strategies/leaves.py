@@ -29,17 +29,21 @@ def distinct_rows(values: Array) -> tuple[Array, Array]:
 
 class LeafAdder:
     """`entries` has the number that `add` takes for each leaf of `Trees.leaves`. It is the leaf's own, unless `shares`
-    lets equal leaves have one entry, as the pure leaves of a random forest then do.
+    lets equal leaves have one entry, as the pure leaves of a random forest then do. A value that fits in
+    `entry_bits` is its own entry, which saves a look-up.
     """
 
-    def __init__(self, k: Builder, forest: Forest, *, shares: bool = False) -> None:
+    def __init__(self, k: Builder, forest: Forest, *, shares: bool = False, entry_bits: int = 0) -> None:
         trees = forest.trees
         self._k, self._width = k, trees.leaf_width
         values, linear = trees.nodes.value[trees.leaves], trees.nodes.linear
         self.entries, self._first_output = np.arange(len(values)), trees.first_output
         # The trees of one output keep their order, which is all that the bits depend on.
         self.order = np.argsort(trees.first_output * (self._width == 1), kind="stable")
-        if shares and not linear and values.nbytes > _CACHED_BYTES:
+        self._holds_values = self._width == 1 and not linear and 8 * values.itemsize <= entry_bits
+        if self._holds_values:
+            self.entries = values.view(f"u{values.itemsize}").ravel()
+        elif shares and not linear and values.nbytes > _CACHED_BYTES:
             distinct, entries = distinct_rows(values)
             if len(distinct) <= _MOST_SHARED:
                 values, self.entries = distinct, entries
@@ -81,6 +85,8 @@ class LeafAdder:
                 k.store(place, total)
 
     def _value(self, leaf: Value, output: Operand, x: Value) -> Value:
+        if self._holds_values:
+            return leaf.to(self._values.element.unsigned).view(self._values.element)
         return self._k.call(self._linear, leaf, x) if self._linear else self._values[leaf * self._width + output]
 
     def _define_linear(self, linear: LinearLeaves) -> Function:

@@ -21,7 +21,8 @@ class OneByOne(ABC):
     def __init__(self, k: Builder, forest: Forest, bins: RowBins | RowKeys) -> None:
         self._k, self._forest, self._n_features = k, forest, len(forest.features)
         self._reader, self._bins = FeatureReader(k, forest), bins
-        self._leaves = LeafAdder(k, forest, shares=self._SHARES_LEAVES)
+        entry_bits = bins.type.bits if isinstance(bins, RowKeys) else 0  # a leaf has room where a split has its key
+        self._leaves = LeafAdder(k, forest, shares=self._SHARES_LEAVES, entry_bits=entry_bits)
         self._rows_held = 1  # how many rows' features and bins the scratch area has room for
         self._slack = k.target.vector(bins.type).lanes - 1 if isinstance(bins, RowKeys) else 0
         self._row_parameters: dict[str, Type] = {

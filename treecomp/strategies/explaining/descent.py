@@ -140,6 +140,7 @@ class _Pass:
         own, turns = self._own_place(split, depth), self._load(self._turns + (depth + 1) * self._n_rows)
         share, sums = self._spread("share", self._tables.shares[split]), self._zeros()
         sides, kind = self._places_below(depth), self._tables.kinds.index(split)
+        # A leaf has one line for all points, so its offsets are masked to zero.
         keeps = [k.let("keeps", (kind & flag).differs(0).to(INDEX) - 1) for flag in (LEFT_LEAF, RIGHT_LEAF)]
         for line, pull, weight in self._each_point(split):
             pull, weight, means = self._spread("pull", pull), self._spread("weight", weight), []
@@ -168,9 +169,8 @@ class _Pass:
         return self._tables.children[(split * 2 + side) * self._tables.leaf_width + self._given["column"]]
 
     def _own_place(self, split: Value, depth: Value) -> Value:
-        return self._k.let(
-            "own", self._stack + (depth * 2 + (self._tables.kinds.index(split) & ON_RIGHT)) * self._place_size
-        )
+        place = depth * 2 + (self._tables.kinds.index(split) & ON_RIGHT)
+        return self._k.let("own", self._stack + place * self._place_size)
 
     def _places_below(self, depth: Value) -> list[Value]:
         left = self._k.let("left_place", self._stack + (depth + 1) * 2 * self._place_size)

@@ -12,7 +12,8 @@ from treecomp.kernel.types import U8
 from treecomp.strategies.rulers import Rulers
 
 PAGE = 255  # cuts: a byte tells apart the bins around so many
-_MOST_LEAVES, _MOST_BYTES, _LEVELS_A_LANE = 256, 256, 8  # a byte holds a leaf's number, and a byte's
+_MOST_LEAVES, _LEVELS_A_LANE = 256, 8  # a lane holds its leaf's number in one byte
+_MOST_BYTES = 256  # of a row, among which a lane picks by one byte
 _MOST_LANES, _MOST_ANSWER_BYTES = 2**16, 2**24  # the lanes' leaves are on the stack
 _VECTORS = 2  # in a group, whose steps overlap
 
@@ -70,9 +71,8 @@ class Layout:
         starts = starts_of(group_sizes)
         layout = cls(width, starts, n_ordered, lanes, splits, starts[group] + step, place, bytes_, n_pages, byte, depth)
         n_code_bins = (rulers.cuts.lengths[rulers.for_codes] + 2).sum()
-        return (
-            layout if len(bytes_) <= _MOST_BYTES and n_code_bins * layout.answer_bytes <= _MOST_ANSWER_BYTES else None
-        )
+        fits = len(bytes_) <= _MOST_BYTES and n_code_bins * layout.answer_bytes <= _MOST_ANSWER_BYTES
+        return layout if fits else None
 
     @property
     def n_groups(self) -> int:

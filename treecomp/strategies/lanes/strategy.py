@@ -35,9 +35,7 @@ class Lanes(OneByOne):
         self._answers = None if by_threshold.all() else CategoryAnswers(k, forest, for_codes, bins, layout)
 
         order = self._leaves.order
-        self._low, self._high = (
-            k.indices(name, lanes[order]) for name, lanes in zip(("lanes", "high_lanes"), layout.lanes, strict=True)
-        )
+        self._low, self._high = (k.indices("tree_lanes", lanes[order]) for lanes in layout.lanes)
         self._is_tall = bool(np.any(layout.lanes[1] < layout.n_groups * layout.width))
         self._first_leaves = k.indices("first_leaves", trees.first_leaf[order])
 
