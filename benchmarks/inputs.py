@@ -75,5 +75,3 @@ def numeric_inputs(workload):
     for name, convert in forms.items():
         times = {_heading(size): _seconds(model.predict, convert(_taken(rows, size))) for size in SIZES}
         yield {"input": name} | {size: f"{seconds * 1e6:,.{int(seconds < 1e-4)}f}" for size, seconds in times.items()}
-    one = f"{_seconds(model.predict_one, rows[0].tolist()) * 1e6:.1f}"
-    yield {"input": "`predict_one`, a list"} | {_heading(size): one if size == 1 else "-" for size in SIZES}

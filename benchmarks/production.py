@@ -1,10 +1,12 @@
 """Times scoring a CSV file and a cluster's data frame beside XGBoost, and watches a long-lived process's memory."""
 
+import multiprocessing
 import os
 import subprocess
 import sys
 import tempfile
 import time
+from concurrent.futures import ProcessPoolExecutor
 from pathlib import Path
 
 import numpy as np
@@ -104,6 +106,13 @@ def on_clusters():
 
 
 def long_lives():
+    """In a new process, since memory that earlier work has freed would hide a leak."""
+    with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as pool:
+        return pool.submit(_long_lives).result()
+
+
+def _long_lives():
+    table = []
     forest, row = treecomp.load(WORKLOADS["xgb-tiny"].source()), _WORKLOAD.rows()[:1]
     model = treecomp.compile(forest)
     for name, count, step in (
@@ -115,4 +124,6 @@ def long_lives():
             for _ in range(count // 10):
                 step()
             sizes.append(megabytes("VmRSS"))
-        yield {"step": f"{name}, {count:,} times", "after a tenth": f"{sizes[0]:.1f}", "at the end": f"{sizes[-1]:.1f}"}
+        held = {"after a tenth": f"{sizes[0]:.1f}", "at the end": f"{sizes[-1]:.1f}"}
+        table.append({"step": f"{name}, {count:,} times", **held})
+    return table

@@ -21,7 +21,7 @@ from benchmarks.timing import best_seconds, ours
 from benchmarks.workloads import FOLDER, HEADLINE, TABLES, WORKLOADS
 from treecomp.backends.host import host_target
 
-BATCH, MILLION, SMALL_BATCHES = 20_000, 1_000_000, (1, 10, 100, 1000)
+BATCH, MILLION, SMALL_BATCHES = 20_000, 1_000_000, (10, 100, 1000)
 FIRST_BATCH = """
 import sys, numpy, treecomp
 model = treecomp.compile(sys.argv[1], backend=sys.argv[2], strategy=sys.argv[3])
@@ -69,7 +69,7 @@ def other_calls(workload):
     for size in SMALL_BATCHES:
         batches = np.split(rows[: size * 100], 100)  # repeating one row would flatter the branch predictor
         seconds = best_seconds(lambda batches=batches: [one.predict(batch) for batch in batches])
-        cells[f"{size:,} row{'s' * (size > 1)}, µs"] = f"{seconds / len(batches) * 1e6:.1f}"
+        cells[f"{size:,} rows, µs"] = f"{seconds / len(batches) * 1e6:.1f}"
     for name, batch in ("float64", rows[:BATCH].astype(float)), ("column-major", np.asfortranarray(rows[:BATCH])):
         cells[f"{name}, ns/row"] = per_row(best_seconds(lambda batch=batch: one.predict(batch)), batch)
     many = np.resize(rows, (MILLION, rows.shape[1]))

@@ -220,3 +220,14 @@ def test_a_reason_cannot_become_a_formula(run):
     stump(columns=Columns(1, ("=1+1",))).save("model.treecomp")
     Path("rows.csv").write_text("=1+1\n3\n")
     assert run("predict model.treecomp rows.csv --top 5") == "prediction,reason_1,shap_1\n1,'=1+1,1\n"
+
+
+def test_a_word_far_down_a_file_loses_and_repeats_no_row(run, monkeypatch):
+    monkeypatch.setattr("treecomp.cli.csv_file.batch_rows", lambda _: 2048)
+    stump(missing_right=True, columns=Columns(1, ("x",))).save("model.treecomp")
+    count = 1_500_000  # far more than the reader runs ahead
+    Path("rows.csv").write_text("id,x\n" + "".join(f"{i},0\n" for i in range(count)) + f",\n{count},NA\n")
+    run("predict model.treecomp rows.csv --keep id -o out.parquet")
+    found = pd.read_parquet("out.parquet")
+    assert np.array_equal(found["id"].astype(int), np.arange(count + 1))
+    assert found["prediction"].tolist() == [-1] * count + [1]

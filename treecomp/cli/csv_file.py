@@ -6,19 +6,23 @@ it only as c0, c1 and so on, and the path as an argument, so none of the user's 
 
 import csv
 import glob
+import math
 import re
 from collections.abc import Iterator, Sequence
+from contextlib import suppress
 from itertools import islice
 from pathlib import Path
 from typing import Any
 
 import duckdb
+import pyarrow as pa
+import pyarrow.compute as pc
 
 from treecomp.cli.dialect import Dialect
 from treecomp.errors import InputError
 
 MISSING_WORDS = ("", "na", "n/a", "#n/a", "<na>", "nan", "null", "none")  # in any case
-_BUFFER_BYTES, _LONGEST_HEADER = 2**23, 2**24
+_BUFFER_BYTES, _LONGEST_HEADER = 2**22, 2**24
 _SETTINGS: dict[str, Any] = {
     "autoinstall_known_extensions": False,
     "autoload_known_extensions": False,
@@ -43,7 +47,7 @@ class CsvFile:
         self._path, self.label, self._dialect, self.n_blank = path, label, dialect, 0
         self._connection = duckdb.connect(config=_SETTINGS)
         self._connection.execute("SET enable_progress_bar = false")
-        self._connection.execute("SET streaming_buffer_size = '8MB'")  # so that it reads on while a batch is scored
+        self._connection.execute("SET streaming_buffer_size = '4MB'")  # so that it reads on while a batch is scored
         self.header_line, first = self._first_record()
         self._separator = dialect.separator or self._guessed_separator(first, folder)
         if len(self._separator) != 1 or self._separator in '"\r\n':
@@ -89,28 +93,47 @@ class CsvFile:
 
     def batches(self, numbers: Sequence[int], texts: Sequence[int]) -> Iterator[list[Any]]:
         """Arrow arrays: these columns as floats, with a null for a cell that is no number, and then those as text."""
-        count = len(self.names)
-        joined = ", ".join(f"c{j}" for j in range(count))
-        is_blank = f"CASE WHEN trim(c0) <> '' THEN false ELSE trim(concat({joined})) = '' END"
-        wanted = [*(self._as_number(f"c{j}") for j in numbers), *(f"c{j}" for j in texts), is_blank]
+        for batch in self._cells(numbers, texts):
+            is_blank = batch.column(batch.num_columns - 1)
+            self.n_blank += is_blank.true_count
+            yield (batch.filter(pc.invert(is_blank)) if is_blank.true_count else batch).columns[:-1]
+
+    def _cells(self, numbers: Sequence[int], texts: Sequence[int]) -> Iterator[Any]:
+        """Looking for words such as NA takes half as long again, so it starts only once a plain cast has failed."""
+        n_done = 0
+        with suppress(duckdb.Error, OSError):  # any other fault will come up again
+            for batch in self._read([f"{self._text(j)}::DOUBLE" for j in numbers], texts):
+                gapless = [own.fill_null(math.nan) if own.null_count else own for own in batch.columns[: len(numbers)]]
+                yield pa.record_batch([*gapless, *batch.columns[len(numbers) :]], batch.schema.names)
+                n_done += len(batch)
+            return
+        try:
+            for batch in self._read(list(map(self._as_number, numbers)), texts):
+                if len(batch) > n_done:
+                    yield batch.slice(n_done)
+                n_done = max(0, n_done - len(batch))
+        except (duckdb.Error, OSError) as error:
+            raise self._explained(str(error)) from None
+
+    def _read(self, numbers: list[str], texts: Sequence[int]) -> Any:
+        """Batches of those expressions, those columns, and whether the row is blank."""
+        columns = {f"c{j}": "VARCHAR" for j in range(len(self.names))}
+        is_blank = f"CASE WHEN trim(c0) <> '' THEN false ELSE trim(concat({', '.join(columns)})) = '' END"
+        wanted = [*numbers, *(f"c{j}" for j in texts), is_blank]
         layout: dict[str, Any] = {
             "delimiter": self._separator,
             "buffer_size": _BUFFER_BYTES,
             "skiprows": self.header_line - (not self._dialect.has_header),
-            "columns": {f"c{j}": "VARCHAR" for j in range(count)},
+            "columns": columns,
         }
-        try:
-            cells = self._connection.read_csv(glob.escape(str(self._path)), **layout, **_NO_GUESSES)
-            for batch in cells.project(", ".join(wanted)).to_arrow_reader(batch_rows(len(wanted))):
-                if n_blank := batch.column(len(wanted) - 1).true_count:
-                    batch = batch.filter(~batch.column(len(wanted) - 1).to_numpy(zero_copy_only=False))
-                    self.n_blank = self.n_blank + n_blank
-                yield batch.columns[:-1]
-        except (duckdb.Error, OSError) as error:
-            raise self._explained(str(error)) from None
+        cells = self._connection.read_csv(glob.escape(str(self._path)), **layout, **_NO_GUESSES)
+        return cells.project(", ".join(wanted)).to_arrow_reader(batch_rows(len(wanted)))
 
-    def _as_number(self, cell: str) -> str:
-        text = f"replace(replace({cell}, '.', '!'), ',', '.')" if self._dialect.decimal_comma else cell
+    def _text(self, column: int) -> str:
+        return f"replace(replace(c{column}, '.', '!'), ',', '.')" if self._dialect.decimal_comma else f"c{column}"
+
+    def _as_number(self, column: int) -> str:
+        cell, text = f"c{column}", self._text(column)
         # Each part stands once: DuckDB would work a repeated one out for every row, not just for those that need it.
         word = f"list_position({[*MISSING_WORDS, 'true', 'false']}, lower(trim({cell})))"
         spelled = f"({['nan'] * len(MISSING_WORDS) + ['1', '0']}::DOUBLE[])[{word}]"

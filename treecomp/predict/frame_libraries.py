@@ -41,17 +41,19 @@ class Pandas:
 
     def columns(self, frame: Any) -> Iterator[Column]:
         pd = dependencies.get_pandas()
-        for _, column in frame.items():
-            values = column.values
+        # pandas takes 15 µs to wrap a column, and has no public way around that.
+        arrays = getattr(frame, "_iter_column_arrays", lambda: (column.values for _, column in frame.items()))
+        for place, values in enumerate(arrays()):
             if isinstance(values, np.ndarray) and values.dtype.kind in "fiub":
                 yield values
             elif isinstance(values.dtype, pd.CategoricalDtype | pd.StringDtype):
-                yield self.labelled(column)
+                yield self.labelled(values)
             else:
-                yield nw.from_native(column, series_only=True)
+                yield nw.from_native(frame.iloc[:, place], series_only=True)
 
     def labelled(self, column: Any) -> Labelled:
-        values = column.array
+        """Of a series, or of the array in one."""
+        values = getattr(column, "array", column)
         if hasattr(values, "categories"):
             return Labelled(values.codes, values.categories.array, has_own_codes=True)
         return Labelled(*values.factorize())
