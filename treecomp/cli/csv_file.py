@@ -22,7 +22,7 @@ from treecomp.cli.dialect import Dialect
 from treecomp.errors import InputError
 
 MISSING_WORDS = ("", "na", "n/a", "#n/a", "<na>", "nan", "null", "none")  # in any case
-_BUFFER_BYTES, _LONGEST_HEADER = 2**22, 2**24
+_BUFFER_BYTES, _LONGEST_HEADER = 2**23, 2**24
 _SETTINGS: dict[str, Any] = {
     "autoinstall_known_extensions": False,
     "autoload_known_extensions": False,
