@@ -17,11 +17,16 @@ LOOKUP_REACH = 64
 # x86 interleaves bytes quickly only within each 16 bytes of a vector.
 _SEGMENT = 16
 _SHUFFLES_A_LOAD = 2  # what one lane of a gather costs
+_MOST_PIECES = 4  # past this many look-ups and selects, loading lane by lane is quicker
 
 
 def lookup_pieces(target: Target, element: Number, entries: int) -> int:
     """How many `Lookup`s, or single entries where the target has none, cover a table."""
     return -(-entries // target.lookups.get(element, (1,))[-1])
+
+
+def is_quicker_to_gather(target: Target, element: Number, entries: int) -> bool:
+    return lookup_pieces(target, element, entries) > _MOST_PIECES
 
 
 def look_up(k: Builder, table: Value, entries: int, indices: Value) -> Value:

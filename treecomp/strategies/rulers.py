@@ -16,6 +16,7 @@ from typing import Self
 import numpy as np
 
 from treecomp.ir import Array, Forest, Ragged
+from treecomp.ir.arrays import places
 
 
 @dataclass(frozen=True, eq=False)
@@ -69,6 +70,15 @@ class Rulers:
 
     def __len__(self) -> int:
         return len(self.feature)
+
+
+def search_tree_places(lengths: Array, depth: Array | int) -> Array:
+    """Where each cut of runs this long goes in a search tree that is stored level by level, with its root at 1.
+
+    Cut c is at the height `trailing zeros of (c + 1)`.
+    """
+    number = places(lengths) + 1
+    return np.asarray((2**depth + number) // (2 * (number & -number)))
 
 
 def _distinct(values: Array, owners: Array, n_owners: int) -> tuple[Ragged, Array]:

@@ -16,15 +16,13 @@ from treecomp.kernel.builder import Builder
 from treecomp.kernel.program import Function
 from treecomp.kernel.types import INDEX, U8, Number, Pointer
 from treecomp.kernel.values import Constant, Value, select
-from treecomp.kernel.vectors import LOOKUP_REACH, gather, look_up, lookup_pieces, narrow_to_bytes
+from treecomp.kernel.vectors import LOOKUP_REACH, gather, is_quicker_to_gather, look_up, narrow_to_bytes
 from treecomp.strategies.features import round_down
-from treecomp.strategies.rulers import Rulers
+from treecomp.strategies.rulers import Rulers, search_tree_places
 
 MOST_CUTS = 254
 # A code's bin lies between two cuts, so neighbouring pages of codes share a cut.
 CODE_BINS = MOST_CUTS - 1
-# Past this many look-ups and selects, loading lane by lane is quicker.
-_MOST_PIECES = 4
 _BINS = Pointer(U8, writable=True)
 
 
@@ -58,9 +56,8 @@ def define_search(k: Builder, pages: Pages, type: Number) -> Function:
     vector = k.target.vector(type)
     in_flight = type.size  # vectors searched side by side: their steps overlap, and their bins fill one vector
     starts = starts_of(2**pages.depth)
-    # Cut c is at height `trailing zeros of (c + 1)` in the search tree.
-    owner, number = pages.cuts.owners, places(pages.cuts.lengths) + 1
-    slot = (2 ** pages.depth[owner] + number) // (2 * (number & -number))
+    owner = pages.cuts.owners
+    slot = search_tree_places(pages.cuts.lengths, pages.depth[owner])
     values = np.full(starts[-1] + LOOKUP_REACH, np.inf)
     values[starts[owner] + slot] = pages.cuts.values
     pivots, pivot_starts = k.table("pivots", round_down(values, type)), k.indices("pivot_starts", starts)
@@ -98,4 +95,4 @@ def define_search(k: Builder, pages: Pages, type: Number) -> Function:
 
 
 def _gathers(k: Builder, type: Number, level: int) -> bool:
-    return lookup_pieces(k.target, type, 2**level) > _MOST_PIECES
+    return is_quicker_to_gather(k.target, type, 2**level)

@@ -11,14 +11,13 @@ from treecomp.kernel.builder import Builder
 from treecomp.kernel.program import Function
 from treecomp.kernel.types import INDEX, Pointer
 from treecomp.kernel.values import Constant, Value, coerce, select
-from treecomp.kernel.vectors import LOOKUP_REACH, gather, look_up, lookup_pieces
+from treecomp.kernel.vectors import LOOKUP_REACH, gather, is_quicker_to_gather, look_up
 from treecomp.strategies.blocks import STRIDE
 from treecomp.strategies.explaining.lines import BinLines
 from treecomp.strategies.explaining.paths import Paths
 from treecomp.strategies.explaining.tables import PathTables
 
 _TALLEST = 10  # the work for a tree grows as the square of its leaves, and cannot be interrupted
-_MOST_PIECES = 4  # past this many look-ups and selects, loading lane by lane is quicker
 
 
 def pattern_counts(forest: Forest) -> Array:
@@ -65,7 +64,7 @@ class Patterns:
             for row in k.loop("row", n_rows, step=vector.lanes):
                 if vector.lanes == 1:
                     found = values[leaves.index(row)]
-                elif lookup_pieces(k.target, tables.type, self._most) > _MOST_PIECES:
+                elif is_quicker_to_gather(k.target, tables.type, self._most):
                     found = gather(values, leaves + row, vector.lanes)
                 else:
                     found = look_up(k, values, self._most, k.let("leaf", (leaves + row).load(numbers.unsigned)))

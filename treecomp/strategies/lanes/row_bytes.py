@@ -3,13 +3,13 @@
 import numpy as np
 
 from treecomp.ir import Forest
-from treecomp.ir.arrays import places, runs
+from treecomp.ir.arrays import runs
 from treecomp.kernel.builder import Builder
 from treecomp.kernel.types import INDEX, U8, number_of
 from treecomp.kernel.values import Value, is_nan
 from treecomp.strategies.features import round_down
 from treecomp.strategies.lanes.layout import PAGE, Layout
-from treecomp.strategies.rulers import Rulers
+from treecomp.strategies.rulers import Rulers, search_tree_places
 
 _AT_ONCE = 8  # searches, so that their steps overlap
 
@@ -21,9 +21,9 @@ def find_bytes(k: Builder, forest: Forest, rulers: Rulers, layout: Layout, x: Va
     lengths = np.minimum(rulers.cuts.lengths[ruler] - page * PAGE, PAGE)
     at_once = max(1, min(_AT_ONCE, len(pages)))
     n_padded = -(-len(pages) // at_once) * at_once
-    number, pivots = places(lengths) + 1, np.full((n_padded, 2**depth), np.inf)
+    pivots = np.full((n_padded, 2**depth), np.inf)
     cuts = rulers.cuts.values[runs(rulers.cuts.starts[ruler] + page * PAGE, lengths)]
-    pivots[np.arange(len(pages)).repeat(lengths), (2**depth + number) // (2 * (number & -number))] = cuts
+    pivots[np.arange(len(pages)).repeat(lengths), search_tree_places(lengths, depth)] = cuts
     destinations = np.full((n_padded, 2), layout.n_bytes)  # a way that no split takes goes to a spare byte
     destinations[np.searchsorted(pages, layout.bytes // 2), layout.bytes % 2] = np.arange(len(layout.bytes))
     trees = k.table("pivots", round_down(pivots, number_of(forest.rules.precision)))
