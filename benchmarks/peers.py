@@ -2,6 +2,7 @@
 
 import functools
 import json
+import os
 import subprocess
 import sys
 import venv
@@ -82,6 +83,72 @@ def daal4py(workload, threads=1):
     return model.predict if model.is_regressor_ else model.predict_proba
 
 
+def lignum(workload, threads=1):
+    import lignum
+
+    if workload.library == "sklearn":
+        raise UnableError("it takes no models of scikit-learn")
+    try:
+        model = lignum.load(str(workload.source()))
+    except (RuntimeError, ValueError) as error:
+        raise UnableError("it cannot read the model") from error
+    return lambda X: model.predict(X, n_jobs=threads)
+
+
+def hessboost(workload, threads=1):
+    """Its one pool of threads takes its size from the environment, when it is first used."""
+    if workload.library not in ("xgboost", "lightgbm"):
+        raise UnableError("it takes only models of XGBoost and LightGBM")
+    if os.environ.setdefault("RAYON_NUM_THREADS", str(threads)) != str(threads):
+        raise UnableError("it has another count of threads in this process")
+    import hessboost
+
+    try:
+        model = hessboost.Booster(workload.source())
+    except hessboost.ModelFormatError as error:
+        raise UnableError("it cannot read the model") from error
+    return lambda X: model.predict_row(X[0]) if len(X) == 1 and type(X) is np.ndarray else model.predict(X)
+
+
+def _random_forest_to_onnx(model):
+    """skl2onnx makes the same operator, but takes minutes over millions of nodes."""
+    from onnx import TensorProto, helper
+
+    trees = [estimator.tree_ for estimator in model.estimators_]
+    sizes = [tree.node_count for tree in trees]
+    tree_ids = np.repeat(np.arange(len(trees)), sizes)
+    node_ids = np.concatenate([np.arange(size) for size in sizes])
+
+    def joined(field):
+        return np.concatenate([getattr(tree, field) for tree in trees])
+
+    is_leaf = joined("children_left") < 0
+    values = joined("value").reshape(len(is_leaf), -1)
+    leaves, targets = np.nonzero(values * is_leaf[:, None])
+    attributes = {
+        "nodes_treeids": tree_ids,
+        "nodes_nodeids": node_ids,
+        "nodes_modes": np.where(is_leaf, "LEAF", "BRANCH_LEQ"),
+        "nodes_featureids": joined("feature").clip(0),
+        "nodes_values": joined("threshold"),
+        "nodes_truenodeids": joined("children_left").clip(0),
+        "nodes_falsenodeids": joined("children_right").clip(0),
+        "target_treeids": tree_ids[leaves],
+        "target_nodeids": node_ids[leaves],
+        "target_ids": targets,
+        "target_weights": values[leaves, targets] / len(trees),
+    }
+    lists = {name: array.tolist() for name, array in attributes.items()}
+    width = values.shape[1]
+    node = helper.make_node(
+        "TreeEnsembleRegressor", ["rows"], ["scores"], None, None, "ai.onnx.ml", n_targets=width, **lists
+    )
+    rows = helper.make_tensor_value_info("rows", TensorProto.FLOAT, [None, model.n_features_in_])
+    scores = helper.make_tensor_value_info("scores", TensorProto.FLOAT, [None, width])
+    opsets = [helper.make_opsetid("", 17), helper.make_opsetid("ai.onnx.ml", 3)]
+    return helper.make_model(helper.make_graph([node], "forest", [rows], [scores]), opset_imports=opsets, ir_version=8)
+
+
 def _to_onnx(workload):
     import onnx
     import onnxmltools
@@ -92,6 +159,8 @@ def _to_onnx(workload):
         return onnxmltools.convert_xgboost(model, initial_types=inputs)
     if workload.library == "lightgbm":
         return onnxmltools.convert_lightgbm(model, initial_types=inputs, zipmap=False)
+    if workload.params.get("kind", "").startswith("RandomForest"):
+        return _random_forest_to_onnx(model)
     if workload.library == "sklearn":
         import skl2onnx  # which does not import beside every release of scikit-learn
 
@@ -158,8 +227,16 @@ def lleaves(workload, rows):
 
 def agrees(found, expected):
     """Whether a peer computes the model at all. Most do not keep its bits, and a few rows may take another branch."""
-    found = np.asarray(found).reshape(len(expected), -1)[:, -expected[0].size :]
-    return np.isclose(found, expected.reshape(len(expected), -1), rtol=1e-3, atol=1e-4).mean() > 0.95
+    found, expected = (np.reshape(scores, (len(expected), -1)) for scores in (found, expected))
+    width = min(found.shape[1], expected.shape[1])  # of two classes, some give only the second's probability
+    return np.isclose(found[:, -width:], expected[:, -width:], rtol=1e-3, atol=1e-4).mean() > 0.95
 
 
-PEERS = {"library": timed(library), "daal4py": timed(daal4py), "ONNX Runtime": timed(onnx_runtime), "lleaves": lleaves}
+IN_PROCESS = {
+    "library": library,
+    "lignum": lignum,
+    "hessboost": hessboost,
+    "daal4py": daal4py,
+    "ONNX Runtime": onnx_runtime,
+}
+PEERS = {name: timed(make) for name, make in IN_PROCESS.items()} | {"lleaves": lleaves}

@@ -19,6 +19,7 @@ from benchmarks import (
     embedded,
     explaining,
     inputs,
+    large,
     library_call,
     limits,
     pipelines,
@@ -31,7 +32,7 @@ from benchmarks import (
 from benchmarks.peers import PEERS, UnableError, agrees, library
 from benchmarks.tables import numeric_inputs, table_inputs
 from benchmarks.timing import best_seconds, ours
-from benchmarks.workloads import FOLDER, HEADLINE, TABLES, WORKLOADS
+from benchmarks.workloads import FOLDER, HEADLINE, PRODUCTION, TABLES, WORKLOADS
 from treecomp.backends.host import host_target
 
 BATCH, MILLION, SMALL_BATCHES = 20_000, 1_000_000, (10, 100, 1000)
@@ -118,6 +119,17 @@ def single_rows():
     print_table("Microseconds for one row: the median, and the 99th percentile", map(sweep.one_row, HEADLINE))
 
 
+def production_size():
+    for cpu in [host_target().name] + ["avx2"] * host_target().name.startswith("avx512"):
+        print_table(f"Microseconds a call with {cpu}, and the lead over the fastest peer", large.leads(cpu))
+    print_table("Compiling, and threads", map(large.start_and_threads, PRODUCTION))
+
+
+def loading():
+    files = [workload for workload in PRODUCTION if workload.library != "sklearn"]
+    print_table("Loading a file", map(large.loading, files))
+
+
 def records():
     print_table("Records and small frames: microseconds a call, and the lead over lignum", inputs.beside_lignum())
 
@@ -175,8 +187,10 @@ def in_production():
 
 
 SECTIONS = {
-    "prediction": lambda: prediction(list(WORKLOADS.values())),
+    "prediction": lambda: prediction([workload for workload in WORKLOADS.values() if workload not in PRODUCTION]),
     "row": single_rows,
+    "large": production_size,
+    "loading": loading,
     "inputs": records,
     "pipelines": whole_pipelines,
     "sweep": every_shape,

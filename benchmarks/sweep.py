@@ -94,7 +94,7 @@ CASES = [
 def _peers(workload, form, threads, sample, expected):
     """Those that take this form and give the right answers. ONNX Runtime's rows are made float32 within its call."""
     found = {}
-    for name, make in ("library", peers.library), ("daal4py", peers.daal4py), ("ONNX Runtime", peers.onnx_runtime):
+    for name, make in peers.IN_PROCESS.items():
         if name == "library" or form != "sparse":
             with suppress(peers.UnableError):
                 predict = make(workload, threads)

@@ -67,10 +67,10 @@ def _classification(*size, **options):
     return rows.astype("float32"), labels
 
 
-def _regression():
+def _regression(n_rows=120_000):
     from sklearn.datasets import make_friedman1
 
-    rows, target = make_friedman1(120_000, noise=1, random_state=0)
+    rows, target = make_friedman1(n_rows, noise=1, random_state=0)
     return rows.astype("float32"), target
 
 
@@ -86,7 +86,29 @@ def _waves(n_columns, n_classes=0, gaps=0.0, n_coded=0, n_rows=40_000):
     return rows, scores.argmax(axis=1) if n_classes else scores[:, 0]
 
 
+def _images(n_rows=50_000, side=28, n_classes=10):
+    """Grey images of a few strokes, which each class draws in its own places. Most pixels are blank."""
+    from scipy import ndimage
+
+    rng = np.random.default_rng(side)
+    styles_each, labels = 6, rng.integers(n_classes, size=n_rows)
+
+    def blots(count):
+        smooth = ndimage.gaussian_filter(rng.standard_normal((count, side, side), "float32"), (0, 1.8, 1.8))
+        return smooth / smooth.std()
+
+    styles = blots(n_classes * styles_each)[labels * styles_each + rng.integers(styles_each, size=n_rows)]
+    distance = np.hypot(*np.mgrid[:side, :side] - side / 2) / side
+    ink = 0.6 * styles + 0.8 * blots(n_rows) - 8 * distance**2
+    return np.clip(ink * 255, 0, 255).round().astype("float32").reshape(n_rows, -1), labels
+
+
 DATA = {
+    "waves-136": lambda: _waves(136, n_rows=70_000),
+    "waves-200": lambda: _waves(200, 2, n_rows=40_000),
+    "waves-400-gaps": lambda: _waves(400, 2, gaps=0.15, n_rows=120_000),
+    "waves-1000": lambda: _waves(1000, n_rows=50_000),
+    "images": _images,
     "waves": lambda: _waves(40),
     "waves-5": lambda: _waves(5),
     "waves-300": lambda: _waves(300),
@@ -101,6 +123,7 @@ DATA = {
     "wide": lambda: _classification(120_000, 500, n_informative=100),
     "narrow": lambda: _classification(120_000, 6, n_informative=4, flip_y=0.1),
     "smooth": _regression,
+    "smooth-50000": lambda: _regression(50_000),
     "late": late_flights,
     "delay": delays,
     "text": lambda: labelled_flights("str"),
@@ -208,6 +231,24 @@ OTHER_SHAPES = [
     Workload("ada-median", "smooth", 50, {"kind": "AdaBoostRegressor"}, train_rows=5_000),
     Workload("isolation", "synth", 100, {"kind": "IsolationForest"}),
 ]
+# Models of the size that teams deploy: wide, deep, of many classes, with gaps, and larger than the second-level cache.
+_XGB_LARGE = {**_LOGISTIC, "max_depth": 11, "eta": 0.03, "colsample_bytree": 0.25}
+_LGB_LARGE = {"objective": "regression", "learning_rate": 0.03, "num_leaves": 255, "feature_fraction": 0.5}
+_LGB_WIDE = {**_LGB_LARGE, "num_leaves": 1024, "min_data_in_leaf": 10, "feature_fraction": 0.1}
+_LGB_CLASSES = {"objective": "multiclass", "num_class": 10, "num_leaves": 63, "feature_fraction": 0.2}
+_CAT_LARGE = {"loss_function": "Logloss", "depth": 8, "rsm": 0.25}
+PRODUCTION = [
+    Workload(name, data, rounds, params, train_rows=n_rows, first_held_out=n_rows)
+    for name, data, rounds, params, n_rows in [
+        ("xgb-600x11", "waves-400-gaps", 600, _XGB_LARGE, 100_000),
+        ("lgb-800x255", "waves-136", 800, _LGB_LARGE, 50_000),
+        ("lgb-250x1024", "waves-1000", 250, _LGB_WIDE, 30_000),
+        ("lgb-images", "images", 200, _LGB_CLASSES, 30_000),
+        ("cat-1500x8", "waves-200", 1500, _CAT_LARGE, 20_000),
+        ("rf-images", "images", 100, {"kind": "RandomForestClassifier"}, 30_000),
+        ("rf-smooth", "smooth-50000", 100, {"kind": "RandomForestRegressor"}, 30_000),
+    ]
+]
 # Models of data frames and of sparse rows, which only their own libraries take as they are.
 TABLES = [
     Workload("xgb-labels", "categories", 500, {"max_depth": 6}),
@@ -216,4 +257,4 @@ TABLES = [
     Workload("xgb-sparse", "documents", 300, {**_LOGISTIC, "max_depth": 6}, train_rows=30_000),
     Workload("lgb-sparse", "documents", 300, _BINARY, train_rows=30_000),
 ]
-WORKLOADS = {workload.name: workload for workload in HEADLINE + OTHER_SHAPES + TABLES}
+WORKLOADS = {workload.name: workload for workload in HEADLINE + OTHER_SHAPES + PRODUCTION + TABLES}

@@ -7,12 +7,14 @@ from typing import Literal, get_args
 
 Backend = Literal["llvm", "c"]
 StrategyName = Literal["auto", "bitsliced", "lanes", "walk", "branches"]
+CpuName = Literal["avx512vbmi", "avx512", "avx2", "sse4", "neon", "portable"]
 InputName = Literal["float32", "float64", "int32", "int16", "uint8"]
 Optimize = Literal["size", "speed"]
 Precision = Literal["exact", "float32", "fixed32", "fixed16"]
 TargetName = Literal["x86-64", "aarch64", "cortex-m0", "cortex-m3", "cortex-m4f", "riscv32", "riscv64", "wasm32"]
 
 STRATEGIES: tuple[StrategyName, ...] = get_args(StrategyName)
+CPUS: tuple[CpuName, ...] = get_args(CpuName)
 INPUTS: tuple[InputName, ...] = get_args(InputName)
 OPTIMIZATIONS: tuple[Optimize, ...] = get_args(Optimize)
 PRECISIONS: tuple[Precision, ...] = get_args(Precision)

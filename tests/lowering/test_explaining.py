@@ -79,11 +79,10 @@ def test_values_are_the_shapley_values_in_batches_of_any_size(seed):
 
 
 @pytest.mark.parametrize("target", runnable_targets(), ids=lambda target: target.name)
-def test_every_instruction_set_and_backend_gives_the_same_bits(target, backend, monkeypatch):
+def test_every_instruction_set_and_backend_gives_the_same_bits(target, backend):
     forest = next(forest for forest in map(covered_forest, SEEDS) if forest.trees.is_symmetric.any())
     expected = treecomp.compile(forest, strategy="walk").explain(hard_rows(forest, 1100))
-    monkeypatch.setattr("treecomp.predict.kernels.host_target", lambda: target)
-    found = treecomp.compile(forest, backend=backend, strategy="walk").explain(hard_rows(forest, 1100))
+    found = treecomp.compile(forest, backend=backend, strategy="walk", cpu=target.name).explain(hard_rows(forest, 1100))
     np.testing.assert_array_equal(found, expected)
 
 

@@ -43,13 +43,11 @@ def fits(forest):
     "target", [target for target in runnable_targets() if target.lookups], ids=lambda target: target.name
 )
 @pytest.mark.parametrize(("n_trees", "n_columns", "category_share"), [(5, 100, 0), (200, 6, 0.2)])
-def test_every_instruction_set_gives_the_interpreters_bits(
-    target, backend, n_trees, n_columns, category_share, monkeypatch
-):
-    monkeypatch.setattr("treecomp.predict.kernels.host_target", lambda: target)
+def test_every_instruction_set_gives_the_interpreters_bits(target, backend, n_trees, n_columns, category_share):
     forest = mixed_forest(0, n_trees, 256, n_columns, category_share)
     assert fits(forest)
-    check_against_interpreter(treecomp.compile(forest, backend=backend, strategy="lanes"), hard_rows(forest, 2000))
+    model = treecomp.compile(forest, backend=backend, strategy="lanes", cpu=target.name)
+    check_against_interpreter(model, hard_rows(forest, 2000))
 
 
 @pytest.mark.parametrize("forest", [mixed_forest(1, 2, 257), mixed_forest(1, 60, 9, n_columns=300, category_share=0)])

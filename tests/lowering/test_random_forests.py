@@ -52,9 +52,8 @@ def test_every_strategy_gives_the_interpreters_bits(seed, build):
 
 @pytest.mark.parametrize("target", runnable_targets(), ids=lambda target: target.name)
 @pytest.mark.parametrize(("backend", "seed"), [("c" if seed < 106 else "llvm", seed) for seed in range(100, 125)])
-def test_every_instruction_set_gives_the_interpreters_bits(target, backend, seed, monkeypatch):
-    monkeypatch.setattr("treecomp.predict.kernels.host_target", lambda: target)
-    check(treecomp.compile(random_forest(seed), backend=backend, strategy="bitsliced"))
+def test_every_instruction_set_gives_the_interpreters_bits(target, backend, seed):
+    check(treecomp.compile(random_forest(seed), backend=backend, strategy="bitsliced", cpu=target.name))
 
 
 @pytest.mark.parametrize("seed", range(5))

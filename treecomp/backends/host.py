@@ -4,6 +4,8 @@ import functools
 
 import llvmlite.binding as llvm
 
+from treecomp.choices import CPUS, CpuName
+from treecomp.errors import InputError
 from treecomp.forks import hold_during_forks
 from treecomp.kernel.target import VECTOR_TARGETS, Target
 
@@ -18,5 +20,13 @@ def runnable_targets() -> list[Target]:
     return [target for target in VECTOR_TARGETS if all(features.get(name) for name in target.cpu_features)]
 
 
-def host_target() -> Target:
-    return runnable_targets()[0]
+def host_target(cpu: CpuName | None = None) -> Target:
+    """The best target that this CPU runs, or the one named."""
+    runnable = {target.name: target for target in runnable_targets()}
+    if cpu is None:
+        return runnable_targets()[0]
+    if cpu not in CPUS:
+        raise InputError(f"there is no cpu {cpu!r}; choose from {', '.join(runnable)}")
+    if cpu not in runnable:
+        raise InputError(f"this machine cannot run code for {cpu}; choose from {', '.join(runnable)}")
+    return runnable[cpu]

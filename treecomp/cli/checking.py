@@ -6,6 +6,8 @@ from pathlib import Path
 
 import numpy as np
 
+from treecomp.backends.host import host_target
+from treecomp.choices import CpuName
 from treecomp.cli.libraries import Labels, oracle_for, with_labels
 from treecomp.cli.reports import Grid, Report
 from treecomp.cli.tables.dialect import Dialect
@@ -82,9 +84,9 @@ def compare(model_path: Path, forest: Forest, path: Path | None, dialect: Dialec
     }
 
 
-def time_both(model_path: Path, forest: Forest, path: Path | None, dialect: Dialect) -> Report:
+def time_both(model_path: Path, forest: Forest, path: Path | None, dialect: Dialect, cpu: CpuName | None) -> Report:
     start = time.perf_counter()
-    model = compile(forest, threads=1)
+    model = compile(forest, threads=1, cpu=cpu)
     seconds = time.perf_counter() - start
     name, oracle = oracle_for(model_path, forest)
     rows, labels = next(_batches(forest, path, dialect), (np.empty(0), {}))
@@ -99,6 +101,7 @@ def time_both(model_path: Path, forest: Forest, path: Path | None, dialect: Dial
         lines.append([size, ours, theirs, theirs / ours])
     return {
         "compared_with": name,
+        "cpu": host_target(cpu).name,
         "seconds_to_compile": seconds,
         "microseconds_a_call": Grid(["rows", "treecomp", "source", "lead"], lines),
     }

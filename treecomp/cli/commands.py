@@ -244,14 +244,17 @@ def check(rows: Path | None, dialect: Dialect, as_json: bool, **source: Any) -> 
 @main.command(epilog="Example: treecomp bench model.json")
 @_with_model
 @click.argument("rows", type=_FILE, required=False)
+@click.option(
+    "--cpu", type=click.Choice(choices.CPUS), help="Time the code that such a CPU gets; by default, this one's."
+)
 @_with_dialect
 @_as_json
-def bench(rows: Path | None, dialect: Dialect, as_json: bool, **source: Any) -> None:
+def bench(rows: Path | None, cpu: choices.CpuName | None, dialect: Dialect, as_json: bool, **source: Any) -> None:
     """Time the compiled model beside its source library, on one thread."""
     from treecomp.cli.checking import time_both
     from treecomp.cli.reports import show
 
-    show(time_both(source["model"], _load(**source), rows, dialect), as_json)
+    show(time_both(source["model"], _load(**source), rows, dialect, cpu), as_json)
 
 
 def _refuse_overwriting(output: Path | None, *inputs: Path) -> None:

@@ -8,6 +8,7 @@ import numpy as np
 
 from treecomp.errors import ModelError
 from treecomp.ir import LEAF, Array, Features
+from treecomp.ir.arrays import frozen, ranked
 
 Json = dict[str, Any]
 
@@ -18,11 +19,23 @@ _HALFWAY = np.uint64(2**28)
 
 
 def integers(values: Any, field: str) -> Array:
-    return _list_of(values, "biu", f"{field} is not a list of integers").astype(np.int64)
+    return narrow_integers(values, field).astype(np.int64)
+
+
+def narrow_integers(values: Any, field: str) -> Array:
+    """In whatever type they came, so not for arithmetic."""
+    array = _list_of(values, "biu", f"{field} is not a list of integers")
+    return array if len(array) else np.empty(0, np.int8)
 
 
 def floats(values: Any, field: str) -> Array:
     return _list_of(values, "iuf", f"{field} is not a list of numbers").astype(np.float64)
+
+
+def float32s(values: Any, field: str) -> Array:
+    if isinstance(values, np.ndarray) and values.dtype.kind == "f" and values.itemsize == 4:
+        return values
+    return to_float32(floats(values, field))
 
 
 def _list_of(values: Any, dtype_kinds: str, fault: str) -> Array:
@@ -64,10 +77,10 @@ def bitset_members(words: Array) -> Array:
 
 def features_of_splits(column: Array, is_split: Array) -> tuple[Features, Array]:
     """A feature for each column that some split reads; and each node's feature, which at a leaf is LEAF."""
-    read_columns, feature_of_split = np.unique(column[is_split], return_inverse=True)
+    read_columns, feature_of_split = ranked(column[is_split])
     feature = np.full(len(column), LEAF)
     feature[is_split] = feature_of_split
-    return Features.plain(read_columns), feature
+    return Features.plain(read_columns), frozen(feature)
 
 
 def damaged_or_newer(fault: str) -> ModelError:

@@ -2,13 +2,13 @@
 
 import codecs
 import importlib
-import json
 import re
 from enum import Enum, auto
 
 from treecomp.errors import ModelError
 from treecomp.importers import catboost, lightgbm, xgboost
 from treecomp.importers.fields import Json
+from treecomp.importers.number_lists import parse_json
 from treecomp.ir import Forest, file
 
 _READABLE = "XGBoost JSON, UBJSON or binary, LightGBM text or JSON, CatBoost .cbm or JSON, ONNX, or .treecomp"
@@ -84,9 +84,13 @@ def from_bytes(content: bytes) -> Forest:
         case Format.ONNX:
             return from_onnx(content)
         case Format.JSON:
-            return from_document(json.loads(content.decode("utf-8-sig")))
+            document = parse_json(content, xgboost.LONG_LISTS | catboost.LONG_LISTS)
+            del content  # before the forest takes as much memory again
+            return from_document(document)
         case Format.LIGHTGBM_TEXT:
-            return lightgbm.from_text(content.decode("utf-8-sig"))
+            model = lightgbm.parse_text(content)
+            del content
+            return lightgbm.to_forest(model)
     if refusal := known_refusal(content):
         raise ModelError(refusal)
     fault = f"not {_READABLE}" if _start_of_text(content) else "empty"

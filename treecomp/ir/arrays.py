@@ -11,6 +11,8 @@ from treecomp.errors import ModelError
 
 Array = NDArray[Any]
 
+_MOST_MARKS_PER_VALUE = 4
+
 
 def require(holds: object, fault: str) -> None:
     """Refuse a model unless `holds` is true throughout."""
@@ -21,14 +23,31 @@ def require(holds: object, fault: str) -> None:
 def freeze(instance: object, **dtypes: DTypeLike | None) -> None:
     """Turn the named fields of a frozen dataclass into read-only arrays that no one else can write to."""
     for name, dtype in dtypes.items():
-        array = np.array(getattr(instance, name), dtype)
-        array.flags.writeable = False
-        object.__setattr__(instance, name, array)
+        given = getattr(instance, name)
+        is_frozen = isinstance(given, np.ndarray) and given.flags.owndata and not given.flags.writeable
+        object.__setattr__(instance, name, frozen(np.array(given, dtype, copy=None if is_frozen else True)))
+
+
+def frozen(array: Array) -> Array:
+    """Make a new array read-only, which saves `freeze` from copying it."""
+    array.flags.writeable = False
+    return array
 
 
 def starts_of(lengths: Array | Sequence[int]) -> Array:
     """Where each run starts when runs of these lengths lie back to back, then where the last one ends."""
-    return np.concatenate([[0], np.cumsum(lengths, dtype=np.int64)])
+    starts = np.zeros(len(lengths) + 1, np.int64)
+    starts[1:] = lengths
+    return np.cumsum(starts, out=starts)
+
+
+def ranked(values: Array) -> tuple[Array, Array]:
+    """The distinct integers in rising order, and each given one's place among them."""
+    if not len(values) or values.min() < 0 or values.max() > _MOST_MARKS_PER_VALUE * len(values):
+        return np.unique(values, return_inverse=True)
+    occurs = np.zeros(int(values.max()) + 1, bool)  # marking them takes a fraction of the time that sorting does
+    occurs[values] = True
+    return np.flatnonzero(occurs), starts_of(occurs)[values]
 
 
 def runs(starts: Array, lengths: Array) -> Array:
@@ -53,7 +72,7 @@ class Ragged:
     def __post_init__(self) -> None:
         freeze(self, values=None, starts=np.int64)
         require(self.starts[0] == 0 and self.starts[-1] == len(self.values), "a list differs from its stated length")
-        require(self.lengths >= 0, "a list has a negative length")
+        require(self.starts[:-1] <= self.starts[1:], "a list has a negative length")
 
     @classmethod
     def of(cls, lists: Sequence[Any], dtype: DTypeLike) -> Self:
@@ -63,11 +82,12 @@ class Ragged:
     @classmethod
     def grouped(cls, values: Array, owners: Array, count: int) -> Self:
         """`count` lists, with each value in its owner's, in the order given."""
-        return cls(values[np.argsort(owners, kind="stable")], starts_of(np.bincount(owners, minlength=count)))
+        starts = starts_of(np.bincount(owners, minlength=count))
+        return cls(frozen(values[np.argsort(owners, kind="stable")]), frozen(starts))
 
     @classmethod
-    def empty(cls, count: int) -> Self:
-        return cls(np.empty(0, np.int64), np.zeros(count + 1, np.int64))
+    def empty(cls, count: int, dtype: DTypeLike = np.int64) -> Self:
+        return cls(np.empty(0, dtype), frozen(np.zeros(count + 1, np.int64)))
 
     def __len__(self) -> int:
         return len(self.starts) - 1
@@ -85,5 +105,8 @@ class Ragged:
         return np.repeat(np.arange(len(self)), self.lengths)
 
     def take(self, indices: Array) -> Self:
-        lengths = self.lengths[indices]
-        return type(self)(self.values[runs(self.starts[indices], lengths)], starts_of(lengths))
+        if not len(self.values) and self.values.ndim == 1:
+            return self.empty(len(indices), self.values.dtype)
+        starts = self.starts[:-1][indices]
+        lengths = self.starts[1:][indices] - starts
+        return type(self)(frozen(self.values[runs(starts, lengths)]), frozen(starts_of(lengths)))

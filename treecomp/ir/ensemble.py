@@ -12,7 +12,7 @@ from treecomp.ir.keyed import KeyedTable
 from treecomp.ir.limits import Limit
 from treecomp.ir.origin import Origin
 from treecomp.ir.output import Aggregation, Output
-from treecomp.ir.trees import Trees
+from treecomp.ir.trees import LEAF, Trees
 
 
 @dataclass(frozen=True)
@@ -52,7 +52,8 @@ class Ensemble(Forest):
         require(self.base.dtype in (np.float32, np.float64), "its margins are neither float32 nor float64")
         require(nodes.value.dtype == self.base.dtype, "its leaves and its base differ in type")
         self._check_columns()
-        require(_are_within(nodes.feature[trees.splits], len(self.features)), "a split's feature index is out of range")
+        is_in_range = (nodes.feature >= LEAF) & (nodes.feature < len(self.features))
+        require(is_in_range, "a split's feature index is out of range")
         fitting_outputs = self.n_outputs - trees.leaf_width + 1
         require(
             trees.leaf_width and _are_within(trees.first_output, fitting_outputs), "a tree's output is out of range"

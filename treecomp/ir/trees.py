@@ -17,7 +17,7 @@ from typing import Self
 
 import numpy as np
 
-from treecomp.ir.arrays import Array, Ragged, freeze, require, starts_of
+from treecomp.ir.arrays import Array, Ragged, freeze, frozen, require, starts_of
 from treecomp.ir.limits import Limit
 
 LEAF = -1
@@ -93,19 +93,29 @@ class Nodes:
         return cls(**arrays, codes=codes, linear=None)
 
     def take(self, indices: Array) -> Self:
+        arrays = {name: array for name, array in vars(self).items() if isinstance(array, np.ndarray)}
         return type(self)(
-            feature=self.feature[indices],
-            threshold=self.threshold[indices],
-            by_category=self.by_category[indices],
+            **{name: frozen(array[indices]) for name, array in arrays.items()},
             codes=self.codes.take(indices),
-            missing_right=self.missing_right[indices],
-            value=self.value[indices],
-            cover=self.cover[indices],
-            gain=self.gain[indices],
             linear=self.linear.take(indices) if self.linear else None,
-            continues=None if self.continues is None else self.continues[indices],
-            number=None if self.number is None else self.number[indices],
         )
+
+
+def level_order(roots: Array, is_split: Array, left: Array, right: Array) -> Array:
+    """The nodes that the roots reach, in the order that `Trees` has them."""
+    levels = [np.asarray(roots, np.int64)]
+    seen = np.zeros(len(is_split), bool)
+    reached = 0
+    while len(level := levels[-1]):
+        require(level.min() >= 0 and level.max() < len(seen), "a child's index is out of range")
+        reached += len(level)
+        require(reached <= len(seen) and not seen[level].any(), "a tree has a cycle, or a node with two parents")
+        Limit.DEPTH.check(len(levels) - 1)
+        seen[level] = True
+        splits = level[is_split[level]]
+        levels.append(np.stack([left[splits], right[splits]], axis=1).ravel())
+    require(np.count_nonzero(seen) == reached, "a tree has a node with two parents")
+    return np.concatenate(levels)
 
 
 @dataclass(frozen=True, eq=False)
@@ -115,29 +125,24 @@ class Trees:
 
     def __post_init__(self) -> None:
         freeze(self, first_output=np.int64)
-        nodes, splits = self.nodes, self.splits
-        require(len(nodes) == len(self) + 2 * len(splits), "the count of nodes does not fit the count of splits")
-        require(self.left[splits] > splits, "a node is its own ancestor")
-        require(nodes.by_category[splits] | ~np.isnan(nodes.threshold[splits]), "a threshold is not a number")
+        nodes = self.nodes
+        n_splits = np.count_nonzero(self.is_split)
+        require(len(nodes) == len(self) + 2 * n_splits, "the count of nodes does not fit the count of splits")
+        level_sizes = [len(self)]
+        n_reached = 0
+        while size := level_sizes[-1]:
+            Limit.DEPTH.check(len(level_sizes) - 1)
+            level_sizes.append(2 * np.count_nonzero(self.is_split[n_reached : n_reached + size]))
+            n_reached += size
+        require(n_reached == len(nodes), "a node is its own ancestor")
+        require(~self.is_split | nodes.by_category | ~np.isnan(nodes.threshold), "a threshold is not a number")
         require((nodes.codes.values >= 0) & (nodes.codes.values < 2**31), "a category code is out of range")
-        Limit.DEPTH.check(len(self.levels) - 1)
 
     @classmethod
     def linked(cls, nodes: Nodes, roots: Array, left: Array, right: Array, first_output: Array) -> Self:
         """Trees from nodes in any order and each split's children. Nodes that no root reaches are dropped."""
         require(len(roots) == len(first_output), "the count of trees does not fit their outputs")
-        children = np.stack([left, right], axis=1)
-        levels, seen = [np.asarray(roots, np.int64)], np.zeros(len(nodes), bool)
-        reached = 0
-        while len(level := levels[-1]):
-            require(level.min() >= 0 and level.max() < len(nodes), "a child's index is out of range")
-            reached += len(level)
-            require(reached <= len(nodes) and not seen[level].any(), "a tree has a cycle, or a node with two parents")
-            Limit.DEPTH.check(len(levels) - 1)
-            seen[level] = True
-            levels.append(children[level[nodes.feature[level] != LEAF]].ravel())
-        require(seen.sum() == reached, "a tree has a node with two parents")
-        return cls(nodes.take(np.concatenate(levels)), first_output)
+        return cls(nodes.take(level_order(roots, nodes.feature != LEAF, left, right)), first_output)
 
     @classmethod
     def joined(cls, parts: Sequence[Trees]) -> Self:

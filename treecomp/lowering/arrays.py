@@ -7,6 +7,7 @@ from typing import overload
 import numpy as np
 
 from treecomp.ir import Array, ordering
+from treecomp.ir.arrays import ranked
 from treecomp.kernel.types import Number
 
 
@@ -49,7 +50,7 @@ def distinct(**fields: Array) -> tuple[SimpleNamespace, Array]:
     packed = np.zeros(1, np.int64)
     for name, values in fields.items():
         packed = packed * radices[name] + values
-    packed, number = np.unique(packed, return_inverse=True)
+    packed, number = ranked(packed)
     records = SimpleNamespace()
     for name in reversed(fields):
         packed, values = np.divmod(packed, radices[name])

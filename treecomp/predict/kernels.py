@@ -4,12 +4,12 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from treecomp.backends.host import host_target
 from treecomp.choices import StrategyName
 from treecomp.errors import InputError
 from treecomp.ir import Array, Forest
 from treecomp.ir.derived import PLAIN, Form
 from treecomp.kernel.program import Kernel
+from treecomp.kernel.target import Target
 from treecomp.lowering.abi import Answer
 from treecomp.lowering.batch import lower
 from treecomp.passes.absorbing import absorbed
@@ -40,11 +40,14 @@ class PartRunner(NamedTuple):
 class Kernels:
     """If threads race to build one, the first stays, so that no code is freed while it runs."""
 
-    def __init__(self, forest: Forest, build: Build, strategy: StrategyName, threads: int | None) -> None:
+    def __init__(
+        self, forest: Forest, build: Build, strategy: StrategyName, threads: int | None, target: Target
+    ) -> None:
         self._forest = forest
         self._build = build
         self._strategy = strategy
         self._threads = threads
+        self._target = target
         self._plain = merged(absorbed(forest))
         self._predicting: dict[Form, Runner] = {}
         self._explaining: dict[Form, list[PartRunner]] = {}
@@ -65,7 +68,7 @@ class Kernels:
             dtype = self._forest.margin_type
             parts: list[PartRunner] = []
             for game in map(Game.of, self._absorbed(form).ensembles):
-                kernel = lower_explaining(game, host_target(), dtype, sparse=form.is_sparse)
+                kernel = lower_explaining(game, self._target, dtype, sparse=form.is_sparse)
                 runner = self._runner(form, kernel, game.piece_rows)
                 parts.append(PartRunner(_after(parts, game.forest.n_outputs), runner, dtype))
             self._explaining.setdefault(form, parts)
@@ -84,7 +87,7 @@ class Kernels:
         return self._plain if form == PLAIN else _for_form(merged(absorbed(self._forest, form)), form)
 
     def _predicting_runner(self, forest: Forest, form: Form) -> Runner:
-        kernel = lower(forest, self._strategy, host_target(), sparse=form.is_sparse)
+        kernel = lower(forest, self._strategy, self._target, sparse=form.is_sparse)
         return self._runner(form, kernel, predicting_piece_rows(forest, form.is_sparse))
 
     def _runner(self, form: Form, kernel: Kernel, piece_rows: int) -> Runner:

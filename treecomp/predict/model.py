@@ -7,7 +7,8 @@ from typing import Any
 
 import numpy as np
 
-from treecomp.choices import Backend, StrategyName
+from treecomp.backends.host import host_target
+from treecomp.choices import Backend, CpuName, StrategyName
 from treecomp.errors import InputError, ModelError
 from treecomp.importers import CategoryLabels, Source, load
 from treecomp.ir import Array, Decision, Forest
@@ -33,12 +34,16 @@ class CompiledModel(FittedEstimator):
     row's margins, and the keywords of the source library's own.
     """
 
-    def __init__(self, forest: Forest, backend: Backend, strategy: StrategyName, threads: int | None) -> None:
+    def __init__(
+        self, forest: Forest, backend: Backend, strategy: StrategyName, threads: int | None, cpu: CpuName | None = None
+    ) -> None:
         self.forest = forest
         self._settings = backend, strategy, threads
-        kernels = Kernels(forest, importlib.import_module(_BUILDERS[backend]).build, strategy, threads)
+        build = importlib.import_module(_BUILDERS[backend]).build
+        kernels = Kernels(forest, build, strategy, threads, host_target(cpu))
         self._predictor = Predictor(forest, kernels)
-        self._variants = functools.lru_cache(_VARIANTS_KEPT)(functools.partial(_variant_of, forest, self._settings))
+        compile_alike = functools.partial(CompiledModel, backend=backend, strategy=strategy, threads=threads, cpu=cpu)
+        self._variants = functools.lru_cache(_VARIANTS_KEPT)(lambda variant: compile_alike(variant.of(forest)))
 
         # A small call takes well under a microsecond, so whatever it would ask of the forest is worked out here.
         output = forest.output
@@ -183,10 +188,6 @@ class CompiledModel(FittedEstimator):
         return leaves if shape is None or np.prod(shape) != leaves.shape[1] else leaves.reshape(len(leaves), *shape)
 
 
-def _variant_of(forest: Forest, settings: tuple[Backend, StrategyName, int | None], variant: Variant) -> CompiledModel:
-    return CompiledModel(variant.of(forest), *settings)
-
-
 def _answer_for_predict(forest: Forest) -> Answer:
     if forest.output.classes is not None:
         return Answer.CLASSES
@@ -215,17 +216,19 @@ def compile(
     backend: Backend = "llvm",
     strategy: StrategyName = "auto",
     threads: int | None = None,
+    cpu: CpuName | None = None,
     missing: float | None = None,
     categories: CategoryLabels | None = None,
 ) -> CompiledModel:
     """Compile a model to native code for this CPU.
 
     `source`, `missing` and `categories` are those of `load`. `threads` is the most that one call uses; by default,
-    every CPU that the process may use. No choice of `backend`, `strategy` or `threads` changes a result.
+    every CPU that the process may use. `cpu` asks for the code that a CPU with fewer instructions would get, such as
+    "avx2". No choice of `backend`, `strategy`, `threads` or `cpu` changes a result.
     """
     if backend not in _BUILDERS:
         raise InputError(f"there is no backend {backend!r}; choose from {', '.join(_BUILDERS)}")
     if threads is not None and not (hasattr(threads, "__index__") and threads >= 1):
         raise InputError(f"threads must be a whole number from 1 up, or None for all CPUs, not {threads!r}")
     forest = load(source, missing=missing, categories=categories)
-    return CompiledModel(forest, backend, strategy, threads)
+    return CompiledModel(forest, backend, strategy, threads, cpu)

@@ -4,7 +4,7 @@ Its `.cbm` files and its JSON export are both read into a `Model`, and `forest.p
 """
 
 from treecomp.importers.catboost.cbm import from_cbm, is_cbm
-from treecomp.importers.catboost.json_export import from_json
+from treecomp.importers.catboost.json_export import LONG_LISTS, from_json
 from treecomp.importers.catboost.live import from_live
 
-__all__ = ["from_cbm", "from_json", "from_live", "is_cbm"]
+__all__ = ["LONG_LISTS", "from_cbm", "from_json", "from_live", "is_cbm"]

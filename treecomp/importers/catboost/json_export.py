@@ -8,9 +8,11 @@ from treecomp.errors import ModelError
 from treecomp.importers.catboost import model as cb
 from treecomp.importers.catboost.forest import to_forest
 from treecomp.importers.fields import Json, floats, integers, refuse_unknown
+from treecomp.importers.number_lists import Kind
 from treecomp.ir import Array, Ensemble
 from treecomp.ir.arrays import require
 
+LONG_LISTS: dict[str, Kind] = {"leaf_values": "d", "leaf_weights": "d"}
 _FIELDS = {"features_info", "model_info", "scale_and_bias", "oblivious_trees", "trees", "ctr_data"}
 _FEATURE_FIELDS = {"float_features", "categorical_features", "ctrs", "cat_features_hash"}
 _ELEMENT_KINDS = ("cat_feature_value", "float_feature", "cat_feature_exact_value")  # of a counter's combination
@@ -141,9 +143,9 @@ def _symmetric(trees: list[Json]) -> _TreesAndLeaves:
         depths.append(len(levels))
         splits += levels
         values.append(floats(tree["leaf_values"], "leaf_values").reshape(n_leaves, -1))
-        weights += tree.get("leaf_weights", ())
+        weights.append(floats(tree.get("leaf_weights", ()), "leaf_weights"))
     shape = cb.SymmetricTrees(np.array(depths), integers(splits, "split_index"))
-    return _TreesAndLeaves(shape, np.concatenate(values), floats(weights, "leaf_weights"))
+    return _TreesAndLeaves(shape, np.concatenate(values), np.concatenate(weights))
 
 
 def _linked(roots: list[Json]) -> _TreesAndLeaves:

@@ -4,7 +4,8 @@ Its text and its `dump_model()` JSON are both read into a `Model`, and `forest.p
 """
 
 from treecomp.importers.lightgbm.dump import from_dump
+from treecomp.importers.lightgbm.forest import to_forest
 from treecomp.importers.lightgbm.live import from_live
-from treecomp.importers.lightgbm.text import from_text
+from treecomp.importers.lightgbm.text import parse_text
 
-__all__ = ["from_dump", "from_live", "from_text"]
+__all__ = ["from_dump", "from_live", "parse_text", "to_forest"]

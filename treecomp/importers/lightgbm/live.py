@@ -7,7 +7,8 @@ import numpy as np
 
 from treecomp.errors import ModelError
 from treecomp.importers.estimators import NOT_FITTED
-from treecomp.importers.lightgbm.text import from_text
+from treecomp.importers.lightgbm.forest import to_forest
+from treecomp.importers.lightgbm.text import parse_text
 from treecomp.ir import Decision, Ensemble, Transform
 
 
@@ -20,7 +21,7 @@ def from_live(model: Any) -> Ensemble:
 
 
 def _from_booster(booster: Any) -> Ensemble:
-    forest = from_text(booster.model_to_string())  # which, like predict, stops at the best iteration
+    forest = to_forest(parse_text(booster.model_to_string().encode()))  # which, like predict, stops at the best round
     output = forest.output
     # The text keeps six digits of the sigmoid's slope. A booster that is still training predicts with all of them.
     is_training = hasattr(booster, "train_set")

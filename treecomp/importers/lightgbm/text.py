@@ -4,34 +4,37 @@ It has a header and then a block for each tree, all in lines of `key=value`. A t
 the training parameters and the labels of pandas categories.
 """
 
+import codecs
 import json
 import re
+from collections.abc import Iterator
 from dataclasses import replace
 
 import numpy as np
 
 from treecomp.errors import ModelError
 from treecomp.importers.fields import BITSET_WORD_BITS, bitset_members, refuse_unknown
-from treecomp.importers.lightgbm.forest import to_forest
 from treecomp.importers.lightgbm.model import FLOAT_FIELDS, INTEGER_FIELDS, FeatureInfo, Model, Tree
 from treecomp.importers.lightgbm.releases import UNVERSIONED
-from treecomp.ir import Array, Ensemble
+from treecomp.importers.number_lists import ListParser
+from treecomp.ir import Array
 from treecomp.ir.arrays import require
 
 _UNUSED_FIELDS = {"Tree", "num_cat", "leaf_weight", "internal_weight", "shrinkage"}
-_ENDS_OF_TREES = ("\nend of trees", "\nfeature importances:")  # before 2.2, the importances come straight after
+_ENDS_OF_TREES = (b"\nend of trees", b"\nfeature importances:")  # before 2.2, the importances come straight after
+_TO_JSON = bytes.maketrans(b" ,[", b",??")  # a comma or a bracket in the text is damage
+_START_OF_TREE = b"\nTree="
 
 
-def from_text(text: str) -> Ensemble:
-    return to_forest(_read_model(text.replace("\r", "\n")))
-
-
-def _read_model(text: str) -> Model:
-    body, trailer = _body_and_trailer(text)
-    header, *blocks = (_key_values(block) for block in re.split(r"\n(?=Tree=)", body))
+def parse_text(content: bytes) -> Model:
+    content = content.replace(b"\r", b"\n")
+    body_size, trailer = _body_size_and_trailer(content)
+    blocks = _blocks(content, body_size)
+    header = {key: value.decode() for key, value in _key_values(next(blocks).removeprefix(codecs.BOM_UTF8)).items()}
+    parser = ListParser()
+    trees = [_tree(_key_values(block), number, parser) for number, block in enumerate(blocks)]
     if "tree_sizes" in header:
-        require(len(header["tree_sizes"].split()) == len(blocks), "its counts of trees disagree")
-    trees = [_tree(block, number) for number, block in enumerate(blocks)]
+        require(len(header["tree_sizes"].split()) == len(trees), "its counts of trees disagree")
 
     labels_line = re.search(r"^pandas_categorical:(.*)", trailer, re.MULTILINE)
     as_in_dump = {
@@ -47,17 +50,25 @@ def _read_model(text: str) -> Model:
     )
 
 
-def _body_and_trailer(text: str) -> tuple[str, str]:
+def _body_size_and_trailer(content: bytes) -> tuple[int, str]:
     for end in _ENDS_OF_TREES:
-        body, found, trailer = text.partition(end)
-        if found:
-            return body, trailer
+        if (size := content.find(end)) >= 0:
+            return size, content[size + len(end) :].decode()
     raise ModelError('the model is cut off: the line "end of trees" is absent')
 
 
-def _key_values(block: str) -> dict[str, str]:
-    lines = [line.partition("=") for line in block.split("\n") if line.strip()]
-    fields = {key.strip(): value.strip(" \t") for key, _, value in lines}
+def _blocks(content: bytes, size: int) -> Iterator[bytes]:
+    """The header, and then each tree. They are copied one at a time."""
+    start = 0
+    while (stop := content.find(_START_OF_TREE, start + 1, size)) >= 0:
+        yield content[start:stop]
+        start = stop
+    yield content[start:size]
+
+
+def _key_values(block: bytes) -> dict[str, bytes]:
+    lines = [line.partition(b"=") for line in block.split(b"\n") if line.strip()]
+    fields = {key.strip().decode(): value.strip(b" \t") for key, _, value in lines}
     require(len(fields) == len(lines), "a field is given twice")
     return fields
 
@@ -82,26 +93,32 @@ def _leaves_are_outputs(model: Model, trailer: str) -> bool | None:
     return None if is_from_2_2 else True
 
 
-def _tree(block: dict[str, str], number: int) -> Tree:
+def _tree(block: dict[str, bytes], number: int, parser: ListParser) -> Tree:
     if "leaf_parent" in block:
         raise ModelError(
             "LightGBM 2.0.6 or older wrote this, and later releases changed what its trees mean; train the model again"
         )
     refuse_unknown(block, INTEGER_FIELDS | FLOAT_FIELDS | _UNUSED_FIELDS, f"tree {number}")
-    require(block["Tree"] == str(number), f"tree {number} is out of order")
-    tree = {
-        name: np.array(text.split(), np.int64 if name in INTEGER_FIELDS else np.float64)
-        for name, text in block.items()
-        if name not in _UNUSED_FIELDS
-    }
+    require(block["Tree"] == b"%d" % number, f"tree {number} is out of order")
+    tree = {name: _numbers(name, text, parser) for name, text in block.items() if name not in _UNUSED_FIELDS}
     tree["codes"], tree["code_starts"] = _category_sets(tree, number)
     return tree
 
 
+def _numbers(name: str, text: bytes, parser: ListParser) -> Array:
+    are_integers = name in INTEGER_FIELDS
+    numbers = parser.parse(b"[%b]" % text.translate(_TO_JSON), "i" if are_integers else "d")
+    if numbers is None:  # LightGBM also writes what JSON has no form for: inf, nan, and blanks between linear leaves
+        return np.array(text.decode().split(), np.int64 if are_integers else np.float64)
+    return numbers
+
+
 def _category_sets(tree: Tree, number: int) -> tuple[Array, Array]:
     """The codes of every set, and where each set starts among them. The text has bit sets, back to back."""
-    words = tree.get("cat_threshold", np.empty(0, np.int64))
-    word_starts = tree.get("cat_boundaries", np.zeros(1, np.int64))
+    if "cat_threshold" not in tree and "cat_boundaries" not in tree:
+        return np.empty(0, np.int64), np.zeros(1, np.int64)
+    words = tree["cat_threshold"].astype(np.int64)
+    word_starts = tree["cat_boundaries"].astype(np.int64)
     spans_words = word_starts[0] == 0 and word_starts[-1] == len(words) and np.all(np.diff(word_starts) >= 0)
     fits_a_word = (words >= 0) & (words < 2**BITSET_WORD_BITS)
     require(spans_words and np.all(fits_a_word), f"a category set of tree {number} is out of range")

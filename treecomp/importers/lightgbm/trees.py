@@ -6,12 +6,14 @@ LightGBM numbers splits and leaves apart. Here the splits of all trees come firs
 from dataclasses import dataclass
 
 import numpy as np
+from numpy.typing import DTypeLike
 
 from treecomp.importers.fields import damaged_or_newer, joined
 from treecomp.importers.lightgbm.model import DecisionTypes, MissingType, Tree
 from treecomp.ir import LEAF, Array, Features, LinearLeaves, Nodes, Ragged, Trees
-from treecomp.ir.arrays import places, require, starts_of
+from treecomp.ir.arrays import frozen, places, ranked, require, starts_of
 from treecomp.ir.limits import Limit
+from treecomp.ir.trees import level_order
 
 
 class _Numbering:
@@ -48,7 +50,7 @@ class _Numbering:
     def children(self, name: str) -> Array:
         """The node that each split's `left_child` or `right_child` names."""
         tree = self.tree_of_split
-        split = self.of_splits(name)
+        split = self.of_splits(name).astype(np.int64)
         leaf = ~split
         in_tree = (split < self.splits_per_tree[tree]) & (leaf < self.leaves_per_tree[tree])
         require(in_tree, "a child's index is out of range")
@@ -67,52 +69,59 @@ def read_trees(trees: list[Tree], output_of_tree: Array, missing_zeros: tuple[fl
     numbering = _Numbering(trees)
     decisions = DecisionTypes.unpack(numbering.of_splits("decision_type"))
     threshold = numbering.of_splits("threshold")
-    split_column = numbering.of_splits("split_feature")
-    leaf_value = numbering.of_leaves("leaf_value").astype(np.float64)
     if not np.isin(decisions.missing_type, list(MissingType)).all():
         raise damaged_or_newer("a split is of an unknown kind")
-
-    # In a forest, a category that is in the set goes right, so those splits change sides.
     by_category = decisions.by_category
-    left = numbering.children("left_child")
-    right = numbering.children("right_child")
-    left, right = np.where(by_category, right, left), np.where(by_category, left, right)
     compares_nan_as_zero = decisions.missing_type == MissingType.NONE
     missing_right = np.where(compares_nan_as_zero, threshold < 0, ~decisions.default_left)
     missing_right &= ~by_category  # NaN is never in a set
+    order = _level_order(numbering, by_category)
+
+    def in_order(at_splits: Array, at_leaves: Array | float, dtype: DTypeLike) -> Array:
+        return frozen(numbering.for_nodes(at_splits, at_leaves)[order].astype(dtype, copy=False))
 
     # Columns are read by splits, and then by the terms of linear leaves.
     terms = _linear_terms(numbering)
+    split_column = numbering.of_splits("split_feature")
     column = np.concatenate([split_column, terms.column]) if terms else split_column
     zero_is_missing = np.zeros(len(column), bool)
     zero_is_missing[: numbering.n_splits] = (decisions.missing_type == MissingType.ZERO) & ~by_category
     features, feature = _features(column, zero_is_missing, missing_zeros)
     feature_of_split, feature_of_term = np.split(feature, [numbering.n_splits])
-    linear = _linear_leaves(numbering, terms, feature_of_term) if terms else None
 
-    for_nodes = numbering.for_nodes
+    value = numbering.for_nodes(numbering.of_splits("internal_value"), numbering.of_leaves("leaf_value"))
+    value = frozen(value[order, None].astype(np.float64))
     nodes = Nodes(
-        feature=for_nodes(feature_of_split, LEAF),
-        threshold=for_nodes(threshold, 0.0),
-        by_category=for_nodes(by_category, False),
-        codes=_category_sets(numbering, by_category, threshold),
-        missing_right=for_nodes(missing_right, False),
-        value=for_nodes(numbering.of_splits("internal_value"), leaf_value)[:, None],
-        cover=for_nodes(numbering.of_splits("internal_count"), _leaf_counts(numbering)),
-        gain=for_nodes(numbering.of_splits("split_gain"), 0.0),
-        linear=linear,
-        number=for_nodes(np.zeros(numbering.n_splits), places(numbering.leaves_per_tree)),
+        feature=in_order(feature_of_split, LEAF, np.int64),
+        number=in_order(np.zeros(numbering.n_splits, np.int64), places(numbering.leaves_per_tree), np.int64),
+        threshold=in_order(threshold, 0.0, np.float64),
+        gain=in_order(numbering.of_splits("split_gain"), 0.0, np.float64),
+        cover=in_order(numbering.of_splits("internal_count"), _leaf_counts(numbering), np.float64),
+        by_category=in_order(by_category, False, bool),
+        missing_right=in_order(missing_right, False, bool),
+        codes=_category_sets(numbering, by_category, threshold).take(order),
+        value=value,
+        linear=_linear_leaves(numbering, terms, feature_of_term).take(order) if terms else None,
     )
-    linked = Trees.linked(nodes, numbering.roots, for_nodes(left, LEAF), for_nodes(right, LEAF), output_of_tree)
-    require(len(linked.nodes) == len(nodes), "a tree has nodes that its root does not reach")
-    return features, linked
+    return features, Trees(nodes, output_of_tree)
+
+
+def _level_order(numbering: _Numbering, by_category: Array) -> Array:
+    left = numbering.children("left_child")
+    right = numbering.children("right_child")
+    # In a forest, a category that is in the set goes right, so those splits change sides.
+    left[by_category], right[by_category] = right[by_category], left[by_category]
+    is_split = numbering.for_nodes(np.ones(numbering.n_splits, bool), False)
+    order = level_order(numbering.roots, is_split, left, right)
+    require(len(order) == numbering.n_nodes, "a tree has nodes that its root does not reach")
+    return order
 
 
 def _features(column: Array, zero_is_missing: Array, missing_zeros: tuple[float, float]) -> tuple[Features, Array]:
     """The distinct features, and that of each reader. A column whose zeros are missing to only some makes two."""
     require((column >= 0) & (column < Limit.COLUMNS.most), "a feature index is out of range")
     shape = Limit.COLUMNS.most, 2
-    keys, feature = np.unique(np.ravel_multi_index((column, zero_is_missing), shape), return_inverse=True)
+    keys, feature = ranked(np.ravel_multi_index((column, zero_is_missing), shape))
     column_of_feature, has_missing_zeros = np.unravel_index(keys, shape)
     least_zero, greatest_zero = missing_zeros
     features = Features.with_missing(

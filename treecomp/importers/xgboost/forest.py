@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from treecomp.errors import ModelError
-from treecomp.importers.fields import Json, floats, integers, refuse_unknown, to_float32
+from treecomp.importers.fields import Json, float32s, integers, refuse_unknown
 from treecomp.importers.options import with_stand_in
 from treecomp.importers.xgboost import releases
 from treecomp.importers.xgboost.columns import read_columns
@@ -147,7 +147,7 @@ def _dart_weights(booster: Json, model: Json) -> Array | None:
     weights = booster["weight_drop"] if is_in_booster else model.get("weight_drop")
     if weights is None or not len(weights):
         return None
-    return to_float32(floats(weights, "weight_drop"))
+    return float32s(weights, "weight_drop")
 
 
 def _early_stop(attributes: Json, ensemble: _Ensemble) -> EarlyStop | None:
@@ -181,7 +181,7 @@ def _up_to_round(forest: Ensemble, n_rounds: int) -> Ensemble:
 def _base_score(parameters: Json, n_outputs: int) -> Array:
     """It is saved as text, which holds one number or a list."""
     saved = np.ravel(json.loads(parameters["base_score"]))
-    base_score = to_float32(floats(saved, "base_score"))
+    base_score = float32s(saved, "base_score")
     require(len(base_score) in (1, n_outputs), f"it has {n_outputs} outputs but {len(base_score)} base scores")
     return np.broadcast_to(base_score, n_outputs)
 

@@ -6,6 +6,7 @@ from itertools import pairwise
 from typing import Any
 
 import numpy as np
+from numpy.typing import DTypeLike
 
 from treecomp.errors import ModelError
 from treecomp.importers.fields import (
@@ -13,23 +14,29 @@ from treecomp.importers.fields import (
     Json,
     damaged_or_newer,
     features_of_splits,
-    floats,
+    float32s,
     integers,
     joined,
+    narrow_integers,
     refuse_unknown,
-    to_float32,
 )
+from treecomp.importers.number_lists import Kind
 from treecomp.importers.xgboost import releases
 from treecomp.importers.xgboost.releases import Version
 from treecomp.ir import Array, Features, Nodes, Ragged, Trees
-from treecomp.ir.arrays import places, require, runs, starts_of
+from treecomp.ir.arrays import frozen, places, require, runs, starts_of
 from treecomp.ir.limits import Limit
+from treecomp.ir.trees import level_order
 
+_INTEGER_LISTS = "default_left", "left_children", "parents", "right_children", "split_indices", "split_type"
+_FLOAT_LISTS = "base_weights", "leaf_weights", "loss_changes", "split_conditions", "sum_hessian"
+LONG_LISTS: dict[str, Kind] = {**dict.fromkeys(_INTEGER_LISTS, "i"), **dict.fromkeys(_FLOAT_LISTS, "d")}
 _TREE_FIELDS = {
-    *("base_weights", "categories", "categories_nodes", "categories_segments", "categories_sizes", "default_left"),
-    *("id", "leaf_child_counts", "leaf_weights", "left_children", "loss_changes", "parents", "right_children"),
-    *("split_conditions", "split_indices", "split_type", "sum_hessian", "tree_param"),
+    *LONG_LISTS,
+    *("categories", "categories_nodes", "categories_segments", "categories_sizes"),
+    *("id", "leaf_child_counts", "tree_param"),
 }
+_NODE_NUMBER = np.int32  # which holds `Limit.NODES`
 _MOST_CODES = 2**24
 _NO_CHILD = -1
 _BY_THRESHOLD, _BY_CATEGORY = 0, 1  # the values of split_type
@@ -49,25 +56,27 @@ class _NodeFields:
     def statistic(self, name: str) -> Array:
         """Zeros, unless every tree has the field. No prediction depends on it."""
         if all(name in tree for tree in self.trees):
-            return self.read(name, floats)
-        return np.zeros(self.starts[-1])
+            return self.read(name, float32s)
+        return np.zeros(self.starts[-1], np.float32)
+
+    def first_of_tree(self) -> Array:
+        return np.repeat(self.starts[:-1].astype(_NODE_NUMBER), self.sizes)
+
+    def children(self, name: str, is_split: Array) -> Array:
+        """The file counts them within each tree."""
+        child = self.read(name, narrow_integers)
+        in_tree = (child >= 0) & (child < np.repeat(self.sizes.astype(_NODE_NUMBER), self.sizes))
+        require(in_tree | ~is_split, "a child's index is out of range")
+        return np.asarray(self.first_of_tree() + child.astype(_NODE_NUMBER))
 
 
 def read_trees(trees: list[Json], output_of_tree: Array, version: Version) -> tuple[Features, Trees]:
+    """Each field keeps its narrow type until it is in level order, since the wide arrays are larger than the file."""
     fields = _node_fields(trees)
-    roots = fields.starts[:-1]
-    left = fields.read("left_children", integers)  # counted within each tree
-    right = fields.read("right_children", integers)
-    is_split = left != _NO_CHILD
-    tree_size = np.repeat(fields.sizes, fields.sizes)
-    for child in (left, right):
-        in_tree = (child >= 0) & (child < tree_size)
-        require(in_tree | ~is_split, "a child's index is out of range")
-
+    is_split = fields.read("left_children", narrow_integers) != _NO_CHILD
     by_category = _by_category(fields, is_split)
-    missing_right = fields.read("default_left", integers) == 0
-    condition = to_float32(fields.read("split_conditions", floats).astype(np.float64))  # at a leaf, its value
-    value = _leaf_values(fields, condition, leaf_row=np.where(is_split, 0, right))
+    missing_right = fields.read("default_left", narrow_integers) == 0
+    condition = fields.read("split_conditions", float32s).astype(np.float32, copy=False)  # at a leaf, its value
     codes = _category_sets(fields, by_category)
     if by_category.any() and version < releases.STABLE_CATEGORY_SPLITS:
         raise ModelError("category splits were experimental before XGBoost 1.6; load and save the model in a later one")
@@ -79,23 +88,36 @@ def read_trees(trees: list[Json], output_of_tree: Array, version: Version) -> tu
         strays_go_right = by_category & missing_right
         is_swapped |= strays_go_right
         codes = _complemented(codes, strays_go_right)
-    left, right = np.where(is_swapped, right, left), np.where(is_swapped, left, right)
-    float_below = np.nextafter(condition, np.float32(-np.inf))  # x >= condition is x > float_below
+    order = _level_order(fields, is_split, is_swapped)
 
-    features, feature = features_of_splits(fields.read("split_indices", integers), is_split)
+    def in_order(field: Array, dtype: DTypeLike) -> Array:
+        return frozen(field[order].astype(dtype, copy=False))
+
+    features, feature = features_of_splits(fields.read("split_indices", narrow_integers)[order], is_split[order])
     nodes = Nodes(
         feature=feature,
-        threshold=np.where(is_swapped, np.inf, float_below),
-        by_category=by_category,
-        codes=codes,
-        missing_right=missing_right ^ is_swapped,
-        value=value,
-        cover=fields.statistic("sum_hessian"),
-        gain=fields.statistic("loss_changes"),
-        number=places(fields.sizes),
+        number=frozen(np.subtract(order, fields.first_of_tree()[order], dtype=np.int64)),
+        threshold=in_order(np.where(is_swapped, np.inf, _float_below(condition)), np.float64),
+        cover=in_order(fields.statistic("sum_hessian"), np.float64),
+        gain=in_order(fields.statistic("loss_changes"), np.float64),
+        value=in_order(_leaf_values(fields, condition, is_split), np.float32),
+        by_category=in_order(by_category, bool),
+        missing_right=in_order(missing_right ^ is_swapped, bool),
+        codes=codes.take(order),
     )
-    root_of_node = np.repeat(roots, fields.sizes)
-    return features, Trees.linked(nodes, roots, root_of_node + left, root_of_node + right, output_of_tree)
+    return features, Trees(nodes, output_of_tree)
+
+
+def _level_order(fields: _NodeFields, is_split: Array, is_swapped: Array) -> Array:
+    left = fields.children("left_children", is_split)
+    right = fields.children("right_children", is_split)
+    left[is_swapped], right[is_swapped] = right[is_swapped], left[is_swapped]
+    return level_order(fields.starts[:-1], is_split, left, right).astype(_NODE_NUMBER)
+
+
+def _float_below(condition: Array) -> Array:
+    """x >= condition is x > the float below it."""
+    return np.asarray(np.nextafter(condition, np.float32(-np.inf)))
 
 
 def _node_fields(trees: list[Json]) -> _NodeFields:
@@ -112,20 +134,21 @@ def _node_fields(trees: list[Json]) -> _NodeFields:
 def _by_category(fields: _NodeFields, is_split: Array) -> Array:
     if not any("split_type" in tree for tree in fields.trees):  # from before there were category splits
         return np.zeros(len(is_split), bool)
-    split_type = fields.read("split_type", integers)
+    split_type = fields.read("split_type", narrow_integers)
     by_category: Array = is_split & (split_type == _BY_CATEGORY)
     if np.any(is_split & ~by_category & (split_type != _BY_THRESHOLD)):
         raise damaged_or_newer("a split is of an unknown kind")
     return by_category
 
 
-def _leaf_values(fields: _NodeFields, condition: Array, leaf_row: Array) -> Array:
+def _leaf_values(fields: _NodeFields, condition: Array, is_split: Array) -> Array:
     """(nodes, outputs of one tree)"""
     widths = {max(1, int(tree["tree_param"]["size_leaf_vector"])) for tree in fields.trees}
     require(len(widths) <= 1, "its trees differ in their count of outputs")
     width = max(widths, default=1)
     if width == 1:
         return condition[:, None]
+    leaf_row = np.where(is_split, 0, fields.read("right_children", integers))
     leaf_rows_by_tree = np.split(leaf_row, fields.starts[1:-1])
     vectors = [_vector_leaves(tree, rows, width) for tree, rows in zip(fields.trees, leaf_rows_by_tree, strict=True)]
     return np.concatenate(vectors)
@@ -137,7 +160,7 @@ def _vector_leaves(tree: Json, leaf_row: Array, width: int) -> Array:
     has_leaf_matrix = "leaf_weights" in tree
     name = "leaf_weights" if has_leaf_matrix else "base_weights"
     row_of_node = leaf_row if has_leaf_matrix else np.arange(n_nodes)
-    matrix = to_float32(floats(tree[name], name)).reshape(-1, width)
+    matrix = float32s(tree[name], name).reshape(-1, width)
     in_matrix = (row_of_node >= 0) & (row_of_node < len(matrix))
     has_enough_rows = n_nodes <= 2 * len(matrix) + 1  # or a small file could ask for any amount of memory
     require(in_matrix & has_enough_rows, "a leaf's index is out of range")
@@ -146,6 +169,8 @@ def _vector_leaves(tree: Json, leaf_row: Array, width: int) -> Array:
 
 def _category_sets(fields: _NodeFields, by_category: Array) -> Ragged:
     """A tree has one list of codes, and says for each category split where its stretch of that starts and ends."""
+    if not by_category.any():
+        return Ragged.empty(len(by_category))
     codes = [np.empty(0, np.int64)]
     node_of_code = [np.empty(0, np.int64)]
     has_set = np.zeros(len(by_category), bool)
