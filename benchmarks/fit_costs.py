@@ -2,73 +2,73 @@
 
     python -m benchmarks.fit_costs [WORKLOAD ...]
 
-It times each strategy on each workload, by default the models of the sweep, and prints the constants of
+It times each strategy on each workload, by default all that take plain arrays, and prints the constants of
 treecomp/lowering/strategies/costs.py in the form that they have there. Run it on an idle machine.
 """
 
 import sys
 from collections import defaultdict
 from typing import NamedTuple
+from unittest import mock
 
 import numpy as np
 from scipy.optimize import nnls
 
 import treecomp
-from benchmarks.sweep import CASES
 from benchmarks.timing import batches_of, call_seconds
+from benchmarks.workloads import TABLES, WORKLOADS
 from treecomp.backends.host import host_target
 from treecomp.lowering.bins.edges import Binning
-from treecomp.lowering.blocks import BLOCK_ROWS
 from treecomp.lowering.core import core_of
-from treecomp.lowering.strategies import costs
+from treecomp.lowering.strategies import costs, planner
 from treecomp.lowering.strategies.lanes import plan_layout
-from treecomp.lowering.strategies.planner import SLICED_ROWS_AT_ONCE
+from treecomp.lowering.strategies.walk import plan_walks
 from treecomp.passes import simplify
 
-WORKLOADS = {case.workload.name: case.workload for case in CASES}
-_FEW_ROWS = 32  # about where bit-slicing takes over, which is the choice that the estimates must get right
+_ROW_SIZES = np.array([4, 16])
+_BLOCK_SIZES = np.array([16, 32, 64, 128, 256, 512])
+_CALL_NS = 700  # the way into a kernel, which all strategies pay
+_MOST_REGRET = 1.6  # a way of cutting trees is timed if its estimate is within this of the best, at some size
 
 
 class Sample(NamedTuple):
-    work: tuple  # one of the named tuples of `costs`
+    work: list  # the counts of one of the named tuples of `costs`
     ns: float
 
 
-class Line(NamedTuple):
-    """The time of a call, as a straight line in its count of rows."""
-
-    fixed_ns: float
-    ns_per_row: float
-
-
-def time_line(forest, strategy, rows, fewer, more):
-    predict = treecomp.compile(forest, strategy=strategy, threads=1).predict_raw
-    seconds = call_seconds({size: (predict, batches_of(rows, size)) for size in (fewer, more)})
-    fewer_ns, more_ns = (seconds[size][0] * 1e9 for size in (fewer, more))
-    ns_per_row = (more_ns - fewer_ns) / (more - fewer)
-    return Line(fewer_ns - fewer * ns_per_row, ns_per_row)
+def samples_of(plan, forest, rows, sizes, work):
+    with mock.patch("treecomp.lowering.batch.choose", return_value=plan):
+        predict = treecomp.compile(forest, threads=1).predict_raw
+    seconds = call_seconds({size: (predict, batches_of(rows, size)) for size in sizes}, rounds=3, seconds_a_round=0.01)
+    by_size = np.transpose([np.broadcast_to(count, len(sizes)) for count in work])
+    return [Sample(counts, seconds[size][0] * 1e9 - _CALL_NS) for size, counts in zip(sizes, by_size, strict=True)]
 
 
 def measure(workload):
-    """A sample for each set of constants that this model bears on, by the set's name."""
+    """Samples, by the name of the constants that they bear on."""
     forest = treecomp.load(workload.source())
     rows = workload.rows()
     target = host_target()
     core = core_of(simplify(forest), staged=bool(forest.keyed))
     binning = Binning.of(core)
+    walks = plan_walks(core.trees)
 
-    walked = time_line(forest, "walk", rows, 1, _FEW_ROWS)
-    sliced = time_line(forest, "bitsliced", rows, SLICED_ROWS_AT_ONCE, BLOCK_ROWS)
-    call_ns = time_line(forest, "walk", rows, 1, 2).fixed_ns  # the way into a kernel, which all strategies pay
-    samples = {
-        "WALK_NS": Sample(costs.walk_work(core), walked.ns_per_row),
-        "SLICED_BLOCK_NS": Sample(costs.sliced_block_work(core, binning, target), sliced.fixed_ns - call_ns),
-        "SLICED_ROW_NS": Sample(costs.sliced_row_work(core, binning, target), sliced.ns_per_row),
-    }
+    work = costs.walk_work(core, binning, walks, _ROW_SIZES)
+    yield "WALK_NS", samples_of(planner.Plan(walks), forest, rows, _ROW_SIZES, work)
     if layout := plan_layout(core, binning, target):
-        in_lanes = time_line(forest, "lanes", rows, 1, _FEW_ROWS)
-        samples["LANES_NS"] = Sample(costs.lanes_work(core, binning, layout, target), in_lanes.ns_per_row)
-    return samples
+        work = costs.lanes_work(core, binning, layout, target, _ROW_SIZES)
+        yield "LANES_NS", samples_of(planner.Plan(layout), forest, rows, _ROW_SIZES, work)
+
+    slicing_costs = costs.SlicingCosts(core, binning, target)
+    options = [
+        (planner.Stage(slicing, levels, least_rows=0), count_work(levels, _BLOCK_SIZES))
+        for slicing, count_work in [("bytesliced", slicing_costs.bytes_work), ("bitsliced", slicing_costs.bits_work)]
+        for levels in planner.twig_choices(slicing_costs, slicing)
+    ]
+    estimates = np.array([costs.nanoseconds(work, costs.SLICED_NS) for _, work in options])
+    for (stage, work), ns in zip(options, estimates, strict=True):
+        if np.any(ns < _MOST_REGRET * estimates.min(axis=0)):
+            yield "SLICED_NS", samples_of(planner.Plan(walks, (stage,), binning), forest, rows, _BLOCK_SIZES, work)
 
 
 def fit(samples, current):
@@ -87,16 +87,15 @@ def main(names):
     if unknown := set(names) - set(WORKLOADS):
         sys.exit(f"there is no workload {unknown.pop()!r}; choose from {', '.join(WORKLOADS)}")
     samples_by_name = defaultdict(list)
-    for workload in names or WORKLOADS:
+    for workload in names or [name for name, workload in WORKLOADS.items() if workload not in TABLES]:
         print(f"timing {workload}", file=sys.stderr)
-        for name, sample in measure(WORKLOADS[workload]).items():
-            if sample.ns > 0:  # noise can swamp a tiny model
-                samples_by_name[name].append(sample)
+        for name, samples in measure(WORKLOADS[workload]):
+            samples_by_name[name] += [sample for sample in samples if sample.ns > _CALL_NS]  # noise swamps less
     for name, samples in samples_by_name.items():
         current = getattr(costs, name)
         fitted = fit(samples, current)
         errors = f"{median_error(samples, fitted):.0%}, against {median_error(samples, current):.0%} now"
-        print(f"# From {len(samples)} models. The median error is {errors}.")
+        print(f"# From {len(samples)} times. The median error is {errors}.")
         print(f"{name} = {fitted}")
 
 

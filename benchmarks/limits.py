@@ -13,10 +13,10 @@ from treecomp.kernel.vectors import look_up, lookup_pieces, plane_type
 from treecomp.lowering.arrays import bits_for
 from treecomp.lowering.bins.edges import Binning
 from treecomp.lowering.blocks import BLOCK_ROWS
-from treecomp.lowering.shapes import leaf_counts
-from treecomp.lowering.strategies.bitsliced import routing_costs
-from treecomp.lowering.strategies.bitsliced.masks import MASK_WORDS
-from treecomp.lowering.strategies.bitsliced.segments import plan_segments
+from treecomp.lowering.shapes import leaf_counts, tree_heights
+from treecomp.lowering.strategies.sliced.bits.masks import MASK_WORDS
+from treecomp.lowering.strategies.sliced.segments import plan_segments
+from treecomp.lowering.strategies.sliced.tables import mask_reads
 from treecomp.passes import simplify
 
 _CHAINS = 8  # of steps that do not wait for each other
@@ -101,7 +101,10 @@ def beside_the_limit(workload):
 
     shuffle_ns = _nanoseconds_per_shuffle()
     mask_read_ns = _nanoseconds_per_mask_read(len(binning.edges.values))
-    mask_reads_per_row = routing_costs(forest.trees).min(axis=0).sum() / BLOCK_ROWS
+    trees = forest.trees
+    mask_reads_per_row = (
+        mask_reads(tree_heights(trees), leaf_counts(trees), trees.is_symmetric).min(axis=0).sum() / BLOCK_ROWS
+    )
     stages = {
         "binning": _shuffles_to_bin_a_row(binning, target) * shuffle_ns,
         "routing": mask_reads_per_row * mask_read_ns,

@@ -124,7 +124,7 @@ def _batches(rows, size, form):
 
 
 def _compile_each_strategy(forest, case):
-    names = ["auto", "bitsliced", "lanes", "walk"]
+    names = ["auto", "bitsliced", "bytesliced", "lanes", "walk"]
     if len(forest.trees.splits) <= _MOST_BRANCHES:
         names.append("branches")
     backend = "c" if case.through == "c" else "llvm"

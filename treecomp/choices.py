@@ -6,7 +6,7 @@ They stand apart so that the command line can list them without loading anything
 from typing import Literal, get_args
 
 Backend = Literal["llvm", "c"]
-StrategyName = Literal["auto", "bitsliced", "lanes", "walk", "branches"]
+StrategyName = Literal["auto", "bitsliced", "bytesliced", "lanes", "walk", "branches"]
 CpuName = Literal["avx512vbmi", "avx512", "avx2", "sse4", "neon", "portable"]
 InputName = Literal["float32", "float64", "int32", "int16", "uint8"]
 Optimize = Literal["size", "speed"]

@@ -42,7 +42,9 @@ def fits(forest):
 @pytest.mark.parametrize(
     "target", [target for target in runnable_targets() if target.lookups], ids=lambda target: target.name
 )
-@pytest.mark.parametrize(("n_trees", "n_columns", "category_share"), [(5, 100, 0), (200, 6, 0.2)])
+@pytest.mark.parametrize(
+    ("n_trees", "n_columns", "category_share"), [(5, 100, 0), (200, 6, 0.2), (20, 160, 0.1), (60, 900, 0)]
+)
 def test_every_instruction_set_gives_the_interpreters_bits(target, backend, n_trees, n_columns, category_share):
     forest = mixed_forest(0, n_trees, 256, n_columns, category_share)
     assert fits(forest)
@@ -50,8 +52,8 @@ def test_every_instruction_set_gives_the_interpreters_bits(target, backend, n_tr
     check_against_interpreter(model, hard_rows(forest, 2000))
 
 
-@pytest.mark.parametrize("forest", [mixed_forest(1, 2, 257), mixed_forest(1, 60, 9, n_columns=300, category_share=0)])
-def test_a_forest_that_does_not_fit_is_walked(forest):
+def test_a_forest_that_does_not_fit_is_walked():
+    forest = mixed_forest(1, 2, 257)
     assert not fits(forest)
     check_against_interpreter(treecomp.compile(forest, strategy="lanes"), hard_rows(forest, 100))
 

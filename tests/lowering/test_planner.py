@@ -4,8 +4,9 @@ import numpy as np
 
 from tests.forests import Split, forest_of
 from treecomp.kernel.target import AVX2, PORTABLE
-from treecomp.lowering.bins.edges import Binning
+from treecomp.lowering.strategies.lanes import Layout
 from treecomp.lowering.strategies.planner import choose
+from treecomp.lowering.strategies.walk import WalkPlan
 
 
 def choice(n_trees, depth, target=AVX2, width=1):
@@ -17,19 +18,28 @@ def choice(n_trees, depth, target=AVX2, width=1):
         return Split(rng.integers(8), float(rng.integers(50)), grow(depth - 1), grow(depth - 1))
 
     forest = forest_of(*(grow(depth) for _ in range(n_trees)), n_columns=8, width=width, base=[0.0] * width)
-    return choose(forest, Binning.of(forest), target)
+    return choose(forest, "auto", target)
 
 
-def test_many_small_trees_take_the_lanes_for_a_few_rows_and_are_sliced_for_more():
-    chosen = choice(300, 4)
-    assert chosen.layout
-    assert 4 < chosen.least_rows < 100
+def test_many_small_trees_take_the_lanes_then_bytes_and_then_bits():
+    plan = choice(300, 6)
+    assert isinstance(plan.by_row, Layout)
+    assert [stage.slicing for stage in plan.stages] == ["bytesliced", "bitsliced"]
+    assert 1 < plan.stages[0].least_rows < 16 < plan.stages[1].least_rows < 256
+    assert not plan.stages[1].twig_levels.any()
 
 
-def test_a_cpu_without_byte_shuffles_walks():
-    assert choice(300, 4, PORTABLE).layout is None
+def test_a_cpu_without_byte_shuffles_walks_and_slices_bits():
+    plan = choice(300, 4, PORTABLE)
+    assert isinstance(plan.by_row, WalkPlan)
+    assert [stage.slicing for stage in plan.stages] == ["bitsliced"]
 
 
-def test_huge_trees_and_large_ones_with_wide_leaves_are_always_walked():
-    for chosen in choice(1, 14), choice(2, 10, width=100):
-        assert (chosen.layout, chosen.least_rows) == (None, None)
+def test_deep_trees_have_their_last_levels_walked():
+    plan = choice(30, 11)
+    assert plan.stages
+    assert all(stage.twig_levels.min() >= 2 for stage in plan.stages)
+
+
+def test_a_huge_tree_is_always_walked():
+    assert choice(1, 17).describe() == "walk"

@@ -17,10 +17,12 @@ from treecomp.lowering.embedded.packer import pack_bits
 from treecomp.lowering.inputs.key_search import plan_buckets
 from treecomp.lowering.outputs.sorting import merge_exchanges
 from treecomp.lowering.shap import Game, lower_explaining
-from treecomp.lowering.strategies.bitsliced.masks import plan_masks
-from treecomp.lowering.strategies.bitsliced.routing import NO_LEAF, cheapest_forms, plan_routing
-from treecomp.lowering.strategies.bitsliced.segments import MOST_EDGES, plan_segments
-from treecomp.lowering.strategies.node_table import node_positions
+from treecomp.lowering.strategies.sliced.adder import plan_bundles
+from treecomp.lowering.strategies.sliced.crowns import crown_sizes, cut_trees
+from treecomp.lowering.strategies.sliced.segments import MOST_EDGES, plan_segments
+from treecomp.lowering.strategies.sliced.tables import NO_LEAF, cheapest_forms, plan_tables
+from treecomp.lowering.strategies.walk import plan_walks
+from treecomp.lowering.strategies.walk.nodes import node_positions
 
 
 def stumps(*tests, **fields):
@@ -75,20 +77,35 @@ def test_segments_hold_every_edge_and_leave_a_bin_for_missing_values():
 
 @pytest.mark.parametrize("seed", range(8))
 def test_every_leaf_is_in_exactly_one_leaf_table(seed):
-    forest = random_forest(seed)
-    binning = Binning.of(forest)
-    masks = plan_masks(forest.trees, binning, plan_segments(binning))
-    leaves = plan_routing(forest.trees, binning, masks, cheapest_forms(forest.trees)).tables.leaves.values
-    assert sorted(leaves[leaves != NO_LEAF]) == sorted(forest.trees.leaves)
+    trees = random_forest(seed).trees
+    leaves = plan_tables(trees, cheapest_forms(trees)).leaves.values
+    assert sorted(leaves[leaves != NO_LEAF]) == sorted(trees.leaves)
+
+
+def test_four_neighbouring_tables_of_one_size_and_output_are_added_together():
+    bits = np.array([8, 8, 8, 8, 8, 7, 7, 7, 7, 7])
+    output = np.array([0, 0, 0, 0, 0, 0, 1, 1, 1, 1])
+    place, n_added = plan_bundles(bits, output, can_bundle=bits > 0)
+    assert place.tolist() == [0, 1, 2, 3, 0, 0, 0, 1, 2, 3]
+    assert n_added.tolist() == [0, 0, 0, 4, 1, 1, 0, 0, 0, 4]
+
+
+def test_a_crown_keeps_the_splits_that_are_too_high_for_a_twig_or_lead_to_a_category_set():
+    low = Split(0, 1.0, Split(0, 0.0, 1, 2), 3)
+    with_set = Split(0, 3.0, 4, Split(1, [7], 5, 6))
+    trees = forest_of(Split(0, 2.0, low, with_set), low, n_columns=2).trees
+    assert crown_sizes(trees)[:, :4].tolist() == [[5, 4, 3, 3], [2, 1, 0, 0]]
+    assert cut_trees(trees, np.array([2, 1])).crowns.n_leaves[:2].tolist() == [4, 2]
 
 
 @pytest.mark.parametrize("seed", range(4))
-def test_in_the_node_table_a_right_child_follows_its_sibling(seed):
+def test_in_the_node_table_siblings_lie_side_by_side_within_a_cache_line(seed):
     trees = random_forest(seed).trees
-    position = node_positions(trees)
+    position = node_positions(trees, plan_walks(trees).shares)
     left = trees.left[trees.splits]
-    assert sorted(position) == list(range(len(trees.nodes)))
+    assert len(set(position)) == len(trees.nodes)
     assert np.all(position[left + 1] == position[left] + 1)
+    assert np.all(position[left] % 2 == 0)
 
 
 def test_a_hashed_key_is_in_one_of_its_two_buckets():

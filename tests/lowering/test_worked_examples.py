@@ -1,4 +1,4 @@
-"""The worked examples in the docstrings of bit-slicing, lanes and the SHAP descent, against the real plans."""
+"""The worked examples in the docstrings of slicing, lanes and the SHAP descent, against the real plans."""
 
 import re
 from dataclasses import replace
@@ -8,15 +8,23 @@ import pytest
 
 import treecomp
 from tests.forests import Split, forest_of
+from treecomp.kernel.builder import Builder
 from treecomp.kernel.target import AVX2
 from treecomp.lowering.bins.edges import Binning
 from treecomp.lowering.shap import Game, descent
-from treecomp.lowering.strategies import bitsliced, lanes
-from treecomp.lowering.strategies.bitsliced import routing
-from treecomp.lowering.strategies.bitsliced.masks import ALL_ROWS, FIRST_THRESHOLD, plan_masks
-from treecomp.lowering.strategies.bitsliced.routing import Form, cheapest_forms, plan_routing
-from treecomp.lowering.strategies.bitsliced.segments import plan_segments
+from treecomp.lowering.strategies import lanes
 from treecomp.lowering.strategies.lanes.layout import step_table
+from treecomp.lowering.strategies.sliced import bits as bitsliced
+from treecomp.lowering.strategies.sliced import bytes as bytesliced
+from treecomp.lowering.strategies.sliced.bits import routing
+from treecomp.lowering.strategies.sliced.bits.masks import ALL_ROWS, FIRST_THRESHOLD, plan_masks
+from treecomp.lowering.strategies.sliced.bits.routing import plan_routing
+from treecomp.lowering.strategies.sliced.bytes.steps import plan_steps
+from treecomp.lowering.strategies.sliced.fragments import plan_fragments
+from treecomp.lowering.strategies.sliced.segments import plan_segments
+from treecomp.lowering.strategies.sliced.shared import Shared
+from treecomp.lowering.strategies.sliced.slots import SIGN
+from treecomp.lowering.strategies.sliced.tables import Form, cheapest_forms, plan_tables
 
 ROWS = np.array([[1.0, 7.0], [3.0, 1.0], [6.0, 1.0], [9.0, 7.0]])
 PLAIN = forest_of(Split(0, 5.0, Split(0, 2.0, 10.0, 20.0), Split(1, 4.0, 30.0, 40.0)), n_columns=2)
@@ -34,18 +42,19 @@ def shown(module, label):
 def routed(form):
     """The masks of the tree's one leaf table, each with a bit for each row, and the table's values."""
     segments = plan_segments(BINNING)
-    tests = plan_masks(FOREST.trees, BINNING, segments)
-    plan = plan_routing(FOREST.trees, BINNING, tests, np.array([form]))
+    tests = plan_masks(FOREST.trees, BINNING, segments, plan_fragments(BINNING.sets, segments))
+    tables = plan_tables(FOREST.trees, np.array([form]))
+    plan = plan_routing(FOREST.trees, BINNING, tests, tables)
     masks = np.zeros((plan.n_masks, len(ROWS)), int)
     masks[ALL_ROWS] = 1
     bins = BINS[segments.feature[tests.thresholds.segment]]
     masks[FIRST_THRESHOLD : tests.count] = bins >= tests.thresholds.least_bin[:, None]
     for result, (a, b, c) in enumerate(plan.steps[1], plan.first_result[1]):
         masks[result] = masks[a] | (masks[b] & masks[c])
-    return masks[plan.tables.masks[0]].tolist(), FOREST.trees.nodes.value[plan.tables.leaves[0], 0]
+    return masks[plan.table_masks[0]].tolist(), FOREST.trees.nodes.value[tables.leaves[0], 0]
 
 
-@pytest.mark.parametrize("module", [bitsliced, lanes])
+@pytest.mark.parametrize("module", [bitsliced, bytesliced, lanes])
 def test_the_bins_are_as_shown(module):
     assert shown(module, "bin of x0") + shown(module, "bin of x1") == BINS.tolist()
 
@@ -68,6 +77,16 @@ def test_the_ordered_form_routes_as_shown():
     index = np.bitwise_xor(past[1], past[3]) + 2 * np.array(past[2])
     assert shown(routing, "leaf index") == [index.tolist()]
     assert table[index].tolist() == [10, 20, 30, 40]
+
+
+def test_a_rows_byte_takes_the_steps_that_are_shown():
+    shared = Shared(Builder(AVX2), FOREST, BINNING)
+    steps = plan_steps(shared.part(twig_levels=np.array([0])), shared.slots)
+    states = [np.zeros(len(ROWS), int)]
+    for slot, (edge, before, after, _) in zip(steps.slot[::2], steps.fields[::2], strict=True):
+        goes_right = BINS[shared.slots.plan.segment[slot]] > edge ^ SIGN
+        states.append(np.where((states[-1] == before) & goes_right, after, states[-1]))
+    assert shown(bytesliced, "state") == np.array(states[1:]).tolist()
 
 
 def test_a_lane_takes_the_steps_that_are_shown():

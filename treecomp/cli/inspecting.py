@@ -9,9 +9,8 @@ from treecomp.cli.reports import Report, ranked
 from treecomp.ir import Categories, Coding, Ensemble, Forest
 from treecomp.ir.importances import importances
 from treecomp.lowering.abi import Answer, answer_width
-from treecomp.lowering.bins.edges import Binning
 from treecomp.lowering.core import core_of
-from treecomp.lowering.strategies.planner import Choice, choose
+from treecomp.lowering.strategies.planner import choose
 from treecomp.passes import simplify
 from treecomp.passes.absorbing import absorbed
 
@@ -69,8 +68,4 @@ def _early_stop(forest: Forest) -> Report:
 def _strategy(ensemble: Ensemble) -> str:
     core = core_of(simplify(ensemble), staged=bool(ensemble.keyed))
     target = host_target()
-    choice = choose(core, Binning.of(core), target) if len(core.trees) else Choice(None, None)
-    for_few = "lanes" if choice.layout else "walk"
-    if not choice.least_rows:
-        return for_few
-    return f"bitsliced ({target.name}) from {choice.least_rows} rows, and {for_few} for fewer"
+    return f"{choose(core, 'auto', target).describe()} ({target.name})"

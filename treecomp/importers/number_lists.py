@@ -31,7 +31,7 @@ class ListParser:
         except RuntimeError, TypeError, ValueError:
             return None
         if kind == "i" and len(numbers):
-            largest_magnitude = int(max(numbers.max(), ~numbers.min()))
+            largest_magnitude = max(int(numbers.max()), ~int(numbers.min()))
             return numbers.astype(np.min_scalar_type(~largest_magnitude))
         return numbers
 

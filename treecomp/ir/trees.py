@@ -132,7 +132,7 @@ class Trees:
         n_reached = 0
         while size := level_sizes[-1]:
             Limit.DEPTH.check(len(level_sizes) - 1)
-            level_sizes.append(2 * np.count_nonzero(self.is_split[n_reached : n_reached + size]))
+            level_sizes.append(2 * int(np.count_nonzero(self.is_split[n_reached : n_reached + size])))
             n_reached += size
         require(n_reached == len(nodes), "a node is its own ancestor")
         require(~self.is_split | nodes.by_category | ~np.isnan(nodes.threshold), "a threshold is not a number")

@@ -54,6 +54,7 @@ type Type = Number | Pointer
 
 BOOL = Number("b", 1)
 U8 = Number("u", 8)
+I8 = Number("i", 8)
 U32 = Number("u", 32)
 U64 = Number("u", 64)
 I32 = Number("i", 32)

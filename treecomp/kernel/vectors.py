@@ -10,7 +10,7 @@ import numpy as np
 
 from treecomp.kernel.builder import Builder
 from treecomp.kernel.target import Target
-from treecomp.kernel.types import F32, U8, U64, Number
+from treecomp.kernel.types import F32, U8, U32, U64, Number, Pointer
 from treecomp.kernel.values import Constant, Lookup, Pack, Value, coerce, select, shuffle
 
 # A `Lookup` may read this far from the start of a smaller table, so tables end in as many bytes of padding.
@@ -18,7 +18,7 @@ LOOKUP_REACH = 64
 # x86 interleaves bytes quickly only within each 16 bytes of a vector.
 _SEGMENT = 16
 # Costs, in shuffles.
-_COST_OF_LOAD = 2  # one lane of a gather
+_COST_OF_LOAD = 1.5  # one lane of a gather
 _COST_OF_LOOKUP = 1
 _COST_OF_JOIN = 1.5  # the test and the select that choose between two pieces of a table
 _MOST_PIECES = 4  # past this many look-ups and selects, loading lane by lane is quicker
@@ -36,7 +36,7 @@ def is_quicker_to_gather(target: Target, element: Number, entries: int) -> bool:
 
 
 def look_up(k: Builder, table: Value, entries: int, indices: Value) -> Value:
-    """`table[indices]` in each lane, without touching memory lane by lane. `entries` is a power of two."""
+    """`table[indices]` in each lane, without touching memory lane by lane."""
     type = table.element.times(indices.number.lanes)
     if entries == 1:
         return coerce(table[0], type)
@@ -52,14 +52,20 @@ def look_up(k: Builder, table: Value, entries: int, indices: Value) -> Value:
     bit = piece_size
     while len(found) > 1:
         in_first = (indices & bit).equals(0)
-        found = [k.let("entry", select(in_first, first, second)) for first, second in batched(found, 2, strict=True)]
+        pairs = batched(found, 2, strict=False)
+        found = [k.let("entry", select(in_first, *pair)) if len(pair) == 2 else pair[0] for pair in pairs]
         bit *= 2
     return found[0]
 
 
-def gather(table: Value, indices: Value, lanes: int) -> Value:
+def gather(k: Builder, table: Value, indices: Value, lanes: int) -> Value:
     """`table[indices[i]]` in lane i, by scalar loads, which beat the gather instruction on many CPUs."""
-    return Pack(table.element.times(lanes), tuple(table[indices.index(lane)] for lane in range(lanes)))
+    if indices.element != U8 or lanes % U32.size:
+        return Pack(table.element.times(lanes), tuple(table[indices.index(lane)] for lane in range(lanes)))
+    # Loads are the limit, so bytes are read four at a time.
+    words = [k.let("indices", indices.view(Pointer(U32)).index(word)) for word in range(lanes // U32.size)]
+    offsets = [(word >> shift if shift else word) & 0xFF for word in words for shift in range(0, U32.bits, 8)]
+    return Pack(table.element.times(lanes), tuple(table[offset] for offset in offsets))
 
 
 def narrow_to_bytes(k: Builder, vectors: Sequence[Value]) -> Value:
@@ -88,13 +94,34 @@ def transpose_bits(k: Builder, vectors: Sequence[Value]) -> list[Value]:
 
 
 def transpose(k: Builder, vectors: Sequence[Value]) -> list[Value]:
-    """Lane j of vector i becomes lane i of vector j, for as many vectors as each has lanes."""
+    """Lane j of vector i becomes lane i of vector j, in each square of as many lanes as there are vectors."""
     rows = list(vectors)
     half = len(rows) // 2
     n_rounds = half.bit_length()
     for _ in range(n_rounds):
         rows = _interleave_all(k, rows[:half], rows[half:], span=len(rows))
     return rows
+
+
+def split_into_planes(k: Builder, vectors: Sequence[Value]) -> list[Value]:
+    """A vector of the lowest byte of every number, then of the next, and so on. `in_order_of_rows` undoes their order.
+
+    There are as many vectors as a number has bytes.
+    """
+    byte_vector = k.target.vector(U8)
+    per_segment = _SEGMENT // len(vectors)
+    by_plane = np.arange(byte_vector.lanes).reshape(-1, per_segment, len(vectors)).swapaxes(1, 2).ravel().tolist()
+    runs = k.target.vector(Number("u", 8 * per_segment))  # of one plane's bytes, from the numbers of a segment
+    as_bytes = [vector.view(byte_vector) for vector in vectors]
+    grouped = [k.let("grouped", shuffle(vector, vector, by_plane).view(runs)) for vector in as_bytes]
+    return [plane.view(byte_vector) for plane in transpose(k, grouped)]
+
+
+def in_order_of_rows(k: Builder, plane: Value, element: Number) -> Value:
+    """A vector of bytes that are in the order that `split_into_planes` gives such numbers, put back in theirs."""
+    runs = plane.view(k.target.vector(Number("u", 8 * _SEGMENT // element.size)))
+    by_vector = np.arange(runs.number.lanes).reshape(-1, element.size).T.ravel().tolist()
+    return shuffle(runs, runs, by_vector).view(plane.type)
 
 
 def look_up_by_planes(k: Builder, planes: Value, entries: int, indices: Value, element: Number) -> list[Value]:
@@ -118,19 +145,23 @@ def look_up_by_planes(k: Builder, planes: Value, entries: int, indices: Value, e
 
 def plane_type(target: Target, element: Number, entries: int) -> Number | None:
     """The part for which `look_up_by_planes` takes the fewest shuffles, or None if loading lane by lane is quicker."""
+    costs = _lookup_costs(target, element, entries)
+    return min(costs, key=costs.__getitem__)
 
-    def shuffles(part: Number) -> float:
-        """For one vector of byte indices, whose results fill as many vectors as an element has bytes."""
+
+def lookup_cost(target: Target, element: Number, entries: int) -> float:
+    """Of one entry, in shuffles, by the quickest way."""
+    return min(_lookup_costs(target, element, entries).values())
+
+
+def _lookup_costs(target: Target, element: Number, entries: int) -> dict[Number | None, float]:
+    costs: dict[Number | None, float] = {}
+    for part in (part for part in (U8, F32) if part in target.lookups):
         n_pieces = lookup_pieces(target, part, entries)
         n_interleaves = math.log2(element.size // part.size)
         per_vector = _COST_OF_LOOKUP * n_pieces + _COST_OF_JOIN * (n_pieces - 1) + n_interleaves
-        return element.size * per_vector
-
-    possible_parts = [part for part in (U8, F32) if part in target.lookups]
-    best = min(possible_parts, key=shuffles, default=None)
-    if best is None or shuffles(best) > _COST_OF_LOAD * target.vector_bytes:
-        return None
-    return best
+        costs[part] = per_vector / target.vector(element).lanes
+    return costs | {None: _COST_OF_LOAD}
 
 
 def _lookup_sizes(target: Target, element: Number) -> tuple[int, ...]:

@@ -26,7 +26,8 @@ from treecomp.lowering import abi, outputs
 from treecomp.lowering.blocks import STRIDE, Block, each_block
 from treecomp.lowering.inputs.readers import Reader, reader_for
 from treecomp.lowering.outputs.finishing import BlockMargins, define_finish
-from treecomp.lowering.strategies.planner import build_strategies
+from treecomp.lowering.strategies.assembly import Strategies
+from treecomp.lowering.strategies.planner import choose
 from treecomp.passes import simplify
 
 
@@ -59,7 +60,7 @@ class Summer[R: Reader]:
         self._k = k
         self.ensemble = ensemble
         self.reader = reader
-        self.strategies = build_strategies(k, reader.core, strategy)
+        self.strategies = Strategies(k, reader.core, choose(reader.core, strategy, k.target))
         self.base = k.table("base", reader.core.base)
         self._type = number_of(ensemble.base.dtype)
         region = k.reserve(self._type, outputs.numbers_per_row(ensemble) * STRIDE)

@@ -17,7 +17,7 @@ from treecomp.lowering.entries import MarginWriter, PublicEntries, dispatch_on_c
 from treecomp.lowering.inputs.readers import DenseReader
 from treecomp.lowering.shap import Explainer, Game
 from treecomp.lowering.strategies.lanes import Lanes
-from treecomp.lowering.strategies.walk import Walk
+from treecomp.lowering.strategies.walk import Walk, plan_walks
 from treecomp.passes import simplify
 
 
@@ -62,7 +62,7 @@ def _row_writer(
 ) -> MarginWriter:
     ensemble = summer.ensemble
     reader = summer.reader
-    scalar_strategy = Walk(k, reader.core) if has_vectors else summer.strategies.by_row
+    scalar_strategy = Walk(k, reader.core, plan_walks(reader.core.trees)) if has_vectors else summer.strategies.by_row
 
     def write_margins(row: Value, hashes: Value, out: Value) -> None:
         sums = outputs.room_for_sums(k, ensemble, out)

@@ -7,8 +7,8 @@ the training parameters and the labels of pandas categories.
 import codecs
 import json
 import re
-from collections.abc import Iterator
 from dataclasses import replace
+from itertools import pairwise
 
 import numpy as np
 
@@ -29,12 +29,13 @@ _START_OF_TREE = b"\nTree="
 def parse_text(content: bytes) -> Model:
     content = content.replace(b"\r", b"\n")
     body_size, trailer = _body_size_and_trailer(content)
-    blocks = _blocks(content, body_size)
-    header = {key: value.decode() for key, value in _key_values(next(blocks).removeprefix(codecs.BOM_UTF8)).items()}
-    parser = ListParser()
-    trees = [_tree(_key_values(block), number, parser) for number, block in enumerate(blocks)]
+    starts = _block_starts(content, body_size)
+    blocks = (_key_values(content[start:stop]) for start, stop in pairwise([*starts, body_size]))
+    header = {key: value.decode() for key, value in next(blocks).items()}
     if "tree_sizes" in header:
-        require(len(header["tree_sizes"].split()) == len(trees), "its counts of trees disagree")
+        require(len(header["tree_sizes"].split()) == len(starts) - 1, "its counts of trees disagree")
+    parser = ListParser()
+    trees = [_tree(block, number, parser) for number, block in enumerate(blocks)]
 
     labels_line = re.search(r"^pandas_categorical:(.*)", trailer, re.MULTILINE)
     as_in_dump = {
@@ -57,13 +58,12 @@ def _body_size_and_trailer(content: bytes) -> tuple[int, str]:
     raise ModelError('the model is cut off: the line "end of trees" is absent')
 
 
-def _blocks(content: bytes, size: int) -> Iterator[bytes]:
-    """The header, and then each tree. They are copied one at a time."""
-    start = 0
-    while (stop := content.find(_START_OF_TREE, start + 1, size)) >= 0:
-        yield content[start:stop]
-        start = stop
-    yield content[start:size]
+def _block_starts(content: bytes, size: int) -> list[int]:
+    """Of the header, and then of each tree."""
+    starts = [len(codecs.BOM_UTF8) if content.startswith(codecs.BOM_UTF8) else 0]
+    while (start := content.find(_START_OF_TREE, starts[-1] + 1, size)) >= 0:
+        starts.append(start)
+    return starts
 
 
 def _key_values(block: bytes) -> dict[str, bytes]:

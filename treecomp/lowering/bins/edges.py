@@ -11,7 +11,7 @@ A *binned feature* is a feature with one such list of edges. A feature that has 
 splits makes two binned features.
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Self
 
 import numpy as np
@@ -87,6 +87,11 @@ class Binning:
 
     def __len__(self) -> int:
         return len(self.feature)
+
+    def take(self, nodes: Array) -> Self:
+        """The same bins, for trees that have only these nodes."""
+        per_node = {name: getattr(self, name)[nodes] for name in ("binned_feature", "edge", "category_set")}
+        return replace(self, **per_node, splits=np.flatnonzero(np.isin(nodes, self.splits, kind="table")))
 
     @property
     def n_bins_with_missing(self) -> Array:

@@ -1,66 +1,88 @@
 """Stands in for `RowBins` where there are no category sets, and so no need to search.
 
-A float's key is the unsigned integer that a radix sort would use: its bits, with the sign flipped if it is positive and
-all of them flipped if it is negative. Keys rise with the floats, so they serve as bins. A row's slots hold every
-feature's key with missing values lowest, then every feature's key with missing values highest, and then a zero.
+Keys, which `ir/ordering.py` defines, rise with the floats, so they serve as bins. A row has a slot for each feature's
+key, where a missing value takes a stand-in that every split sends the right way. If some feature has no such key, there
+are two slots for each: first with missing values lowest, and then with them highest. A last slot is always 0.
 """
 
 import functools
 
 import numpy as np
 
-from treecomp.ir import Ensemble
+from treecomp.ir import Array, Ensemble
+from treecomp.ir.ordering import Ordering
 from treecomp.kernel.builder import Builder
 from treecomp.kernel.program import Function
-from treecomp.kernel.types import INDEX, Number, Pointer, number_of
+from treecomp.kernel.types import INDEX, U32, Number, Pointer
 from treecomp.kernel.values import Operand, Value, is_nan, select
 from treecomp.lowering.arrays import round_down
 
 
+def keys_of(k: Builder, x: Value, if_missing: Operand) -> Value:
+    """Of a float or a vector of them. Both zeros have the key of 0.0."""
+    type = x.number
+    value = k.let("value", x + 0.0)
+    bits = k.let("bits", value.view(type.unsigned))
+    ones_if_negative = bits.to(Number("i", type.bits)) >> (type.bits - 1)
+    flips = ones_if_negative.to(type.unsigned.element) | 1 << (type.bits - 1)
+    return select(is_nan(value), if_missing, bits ^ flips)
+
+
 class RowKeys:
-    """It reads and writes up to a vector past the last row."""
+    """Keys are as wide as the features that they are made from. It reads and writes up to a vector past the rows."""
 
     def __init__(self, k: Builder, forest: Ensemble) -> None:
-        nodes = forest.trees.nodes
+        trees = forest.trees
         self._k = k
+        self._trees = trees
         self._n_features = len(forest.features)
-        self._precision = number_of(forest.rules.precision)
-        self.type = self._precision.unsigned
-        self._sign_bit = 1 << (self.type.bits - 1)
-        self.n_slots = 2 * self._n_features + 1
-        self.slot_of_node = nodes.feature + nodes.missing_right * self._n_features
+        self._find_function = functools.cache(self._define_find)
+        self.tests = functools.cache(self._tests)
 
-        thresholds = round_down(nodes.threshold, self._precision) + 0  # -0.0 becomes 0.0
-        bits = thresholds.view(self.type.dtype)
-        is_negative = bits >= self._sign_bit
-        self.threshold_keys = np.where(is_negative, ~bits, bits | self.type.dtype.type(self._sign_bit))  # per node
+        goes_right = np.flatnonzero(trees.is_split & trees.nodes.missing_right)
+        stand_ins = self._stand_ins(U32)[trees.nodes.feature[goes_right]]  # what holds for these holds for wider ones
+        self._has_stand_ins = bool(np.all(stand_ins > self.tests(U32)[goes_right]))
+        self.slot_of_node = trees.nodes.feature
+        if not self._has_stand_ins:
+            self.slot_of_node = trees.nodes.feature + trees.nodes.missing_right * self._n_features
+        self.n_slots = self._n_features * (1 if self._has_stand_ins else 2) + 1
 
     def find(self, x: Value, keys: Value, n_rows: Operand = 1, rows_at_once: int = 1) -> None:
         """Turn rows of features into rows of keys. Vectors run along a row here, so `rows_at_once` is ignored."""
-        self._k.run(self._find_function, x, keys, n_rows)
+        self._k.run(self._find_function(x.element), x, keys, n_rows)
 
-    @functools.cached_property
-    def _find_function(self) -> Function:
+    def _tests(self, type: Number) -> Array:
+        """Per node: a row goes right if its key is above this."""
+        floats = Number("f", type.bits)
+        return Ordering(floats.dtype).of(round_down(self._trees.nodes.threshold, floats) + 0)  # -0.0 becomes 0.0
+
+    def _stand_ins(self, type: Number) -> Array:
+        """Per feature: the highest key that goes left wherever missing values do."""
+        nodes = self._trees.nodes
+        goes_left = np.flatnonzero(self._trees.is_split & ~nodes.missing_right)
+        stand_ins = np.full(self._n_features + self._k.target.vector(type).lanes, 2**type.bits - 1, type.dtype)
+        np.minimum.at(stand_ins, nodes.feature[goes_left], self.tests(type)[goes_left])
+        return stand_ins
+
+    def _define_find(self, type: Number) -> Function:
         k = self._k
-        n_features = self._n_features
-        vector = k.target.vector(self._precision)
-        highest_key = 2**self.type.bits - 1
+        vector = k.target.vector(type)
 
-        def write_keys(values: Value, keys: Value, missing_key: int) -> None:
-            for feature in k.loop("feature", n_features, step=vector.lanes):
-                value = k.let("value", (values + feature).load(vector) + 0.0)  # -0.0 becomes 0.0
-                bits = k.let("bits", value.view(vector.unsigned))
-                ones_if_negative = bits.to(Number("i", vector.bits)) >> (vector.bits - 1)
-                flips = ones_if_negative.to(self.type) | self._sign_bit
-                k.store(keys + feature, select(is_nan(value), missing_key, bits ^ flips))
+        def write_keys(x: Value, keys: Value, stand_ins: Value | int) -> None:
+            for feature in k.loop("feature", self._n_features, step=vector.lanes):
+                stand_in = (stand_ins + feature).load(vector.unsigned) if isinstance(stand_ins, Value) else stand_ins
+                k.store(keys + feature, keys_of(k, (x + feature).load(vector), stand_in))
 
-        @k.function(x=Pointer(self._precision), keys=Pointer(self.type, writable=True), n_rows=INDEX)
+        @k.function(x=Pointer(type), keys=Pointer(type.unsigned, writable=True), n_rows=INDEX)
         def find_keys(x: Value, keys: Value, n_rows: Value) -> None:
             for row in k.loop("row", n_rows):
-                values = k.let("values", x + row * n_features)
+                values = k.let("values", x + row * self._n_features)
                 row_keys = k.let("row_keys", keys + row * self.n_slots)
-                write_keys(values, row_keys, missing_key=0)
-                write_keys(values, row_keys + n_features, missing_key=highest_key)
+                if self._has_stand_ins:
+                    write_keys(values, row_keys, k.table("stand_ins", self._stand_ins(type.unsigned)))
+                else:
+                    write_keys(values, row_keys, 0)
+                    write_keys(values, row_keys + self._n_features, 2**type.bits - 1)
                 k.store(row_keys + (self.n_slots - 1), 0)
 
         return find_keys

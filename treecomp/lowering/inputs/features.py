@@ -4,11 +4,12 @@ import functools
 
 import numpy as np
 
-from treecomp.ir import Ensemble
+from treecomp.ir import Array, Ensemble
+from treecomp.ir.arrays import places
 from treecomp.kernel.builder import Builder
 from treecomp.kernel.program import Function, Table
 from treecomp.kernel.types import INDEX, Number, Pointer, number_of
-from treecomp.kernel.values import Operand, Value, select, smaller
+from treecomp.kernel.values import Operand, Value, select
 from treecomp.lowering.arrays import round_down
 
 
@@ -35,8 +36,8 @@ class FeatureReader:
         self._replaced_ranges = functools.cache(self._replaced_range_tables)
 
     def read_row(self, row: Value, column_stride: Operand, x: Value) -> None:
-        """Write all of one row's features to `x`."""
-        self._k.run(self._read_row_function(row.element), row, column_stride, x)
+        """Write all of one row's features to `x`, which is of the forest's precision or of `compared_type`."""
+        self._k.run(self._read_row_function(row.element, x.element), row, column_stride, x)
 
     def apply_rules(self, x: Value, feature: Value) -> Value:
         """A feature's value from its column's, which is in the forest's precision or a narrower one."""
@@ -58,34 +59,48 @@ class FeatureReader:
         replaced_to = self._k.table("replaced_to", round_down(features.replaced_to, type))
         return replaced_from, replaced_to, self._k.table("replacement", features.replacement.astype(type.dtype))
 
-    def _define_read_row(self, row_type: Number) -> Function:
+    def _define_read_row(self, row_type: Number, x_type: Number) -> Function:
         k = self._k
         columns = self._forest.features.column
-        n_features = len(columns)
-        lanes = k.target.vector(wider(row_type, self.precision)).lanes
-        are_adjacent = np.all(np.diff(columns) == 1)
-        can_load_vectors = 1 < lanes <= n_features and are_adjacent and not self._replaces
+        lanes = k.target.vector(wider(row_type, x_type)).lanes
+        starts = _vector_starts(columns, lanes, self._forest.columns.count)
+        n_vectors = len(starts) - 1
+        n_read_by_vectors = int(starts[-1])
 
         def read_by_vectors(row: Value, x: Value) -> None:
-            for start in k.loop("start", n_features, step=lanes):
-                first = k.let("first", smaller(start, n_features - lanes))  # the last vector overlaps the one before
-                values = (row + int(columns[0]) + first).load(row_type.times(lanes))
-                k.store(x + first, self.apply_rules(values.to(self.precision), first))
+            first_features = k.indices("first_features", starts[:-1])
+            first_columns = k.indices("first_columns", columns[starts[:-1]])
+            for vector in k.loop("vector", n_vectors):
+                first = k.let("first", first_features.index(vector))
+                values = (row + first_columns.index(vector)).load(row_type.times(lanes))
+                k.store(x + first, self.apply_rules(values.to(x_type), first))
 
-        @k.function(row=Pointer(row_type), column_stride=INDEX, x=Pointer(self.precision, writable=True))
+        @k.function(row=Pointer(row_type), column_stride=INDEX, x=Pointer(x_type, writable=True))
         def read_row(row: Value, column_stride: Value, x: Value) -> None:
             """Picks the features that the trees use, and reads them as the source library does."""
             first_unread: Operand = 0
-            if can_load_vectors:
+            if n_read_by_vectors > n_vectors and not self._replaces:
                 first_unread = k.variable("done", 0)
                 with k.when(column_stride.equals(1)):
                     read_by_vectors(row, x)
-                    k.assign(first_unread, n_features)
-            for feature in k.loop("feature", n_features, start=first_unread):
-                value = row[self._columns.index(feature) * column_stride].to(self.precision)
+                    k.assign(first_unread, n_read_by_vectors)
+            for feature in k.loop("feature", len(columns), start=first_unread):
+                value = row[self._columns.index(feature) * column_stride].to(x_type)
                 k.store(x + feature, self.apply_rules(value, feature))
 
         return read_row
+
+
+def _vector_starts(columns: Array, lanes: int, n_columns: int) -> Array:
+    """The first feature of each vector that reads neighbouring columns, and then the first that is left to read.
+
+    A vector's last lanes may hold other columns, which the next then overwrites. None reaches past either row's end.
+    """
+    starts_run = np.diff(columns, prepend=-2) != 1
+    run_lengths = np.diff(np.flatnonzero(starts_run), append=len(columns))
+    starts = np.flatnonzero(places(run_lengths) % lanes == 0)
+    fits = (starts + lanes <= len(columns)) & (columns[starts] + lanes <= n_columns)
+    return np.append(starts, len(columns))[: np.logical_and.accumulate(fits).sum() + 1]
 
 
 def _replace_between(x: Value, low: Operand, high: Operand, replacement: Operand) -> Value:

@@ -87,7 +87,7 @@ class Patterns:
         if self._vector.lanes == 1:
             return values[patterns.index(0)]
         if is_quicker_to_gather(k.target, self._tables.type, self._longest_stride):
-            return gather(values, patterns, self._vector.lanes)
+            return gather(self._k, values, patterns, self._vector.lanes)
         indices = k.let("pattern", patterns.load(k.target.vector(self._bins.type).unsigned))
         return look_up(k, values, self._longest_stride, indices)
 

@@ -1,175 +1,263 @@
-"""Estimates what each strategy takes, in nanoseconds, from a forest's shape.
+"""Estimates what each strategy takes for a block, in nanoseconds, from a forest's shape.
 
 An estimate is linear. A named tuple lists the kinds of work that a strategy does. One instance counts that work for a
-forest, another holds the nanoseconds for one unit of each kind, and `nanoseconds` multiplies them out.
+forest, another holds the nanoseconds for one unit of each kind, and `nanoseconds` multiplies them out. A count is an
+array if it depends on the rows, with an entry for each size of block.
 
-The times were fitted to the benchmarks' models, with 64-byte vectors. Only their ratios matter to the planner.
+The times were fitted to the benchmarks' models, with 32-byte vectors. Only their ratios matter to the planner.
 `python -m benchmarks.fit_costs` fits them again, and prints them in the form that they have here.
 """
 
+from dataclasses import dataclass
+from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
 
-from treecomp.ir import Array, Ensemble, Trees
+from treecomp.ir import Array, Ensemble
 from treecomp.kernel.builder import CACHE_LINE
 from treecomp.kernel.target import Target
-from treecomp.kernel.types import F32, U8
-from treecomp.kernel.vectors import lookup_pieces
+from treecomp.kernel.types import F32, U8, U32, number_of
+from treecomp.kernel.vectors import lookup_cost, lookup_pieces
+from treecomp.lowering.arrays import bits_for, ceil_div
 from treecomp.lowering.bins.edges import Binning
 from treecomp.lowering.blocks import BLOCK_ROWS
-from treecomp.lowering.shapes import leaf_counts, tree_heights
-from treecomp.lowering.strategies.bitsliced import routing_costs
-from treecomp.lowering.strategies.bitsliced.routing import INDEX_BITS
-from treecomp.lowering.strategies.bitsliced.segments import MOST_EDGES
-from treecomp.lowering.strategies.lanes import Layout
+from treecomp.lowering.shapes import tree_heights
+from treecomp.lowering.strategies.lanes import Layout, loads_each_byte
 from treecomp.lowering.strategies.lanes.layout import N_STEP_FIELDS
-from treecomp.lowering.strategies.walk import first_pass_levels
+from treecomp.lowering.strategies.sliced.crowns import crown_sizes
+from treecomp.lowering.strategies.sliced.segments import Segments, plan_segments
+from treecomp.lowering.strategies.sliced.tables import INDEX_BITS, mask_reads
+from treecomp.lowering.strategies.walk import WalkPlan
+
+type Count = float | Array
 
 
 class WalkWork(NamedTuple):
-    """What `walk` does for one row."""
-
-    row: float
-    feature: float
-    first_pass_step: float
-    later_step: float
-    addition: float  # of one number to a margin
+    row: Count
+    feature: Count
+    search_step: Count  # in finding a row's bins, if there are category sets
+    step: Count
+    step_with_sets: Count  # on top of `step`
+    uncached_step: Count  # the same
+    addition: Count  # of one number to a margin
 
 
 class LanesWork(NamedTuple):
-    """What `lanes` does for one row."""
-
-    row: float
-    search_step: float  # in finding the row's bins
-    vector_test: float  # of a vector of splits against their thresholds
-    vector_set_test: float  # of the same, against their category sets
-    addition: float
-    uncached_line: float
-
-
-class SlicedBlockWork(NamedTuple):
-    """What `bitsliced` does for a block, however few rows it has."""
-
-    segment: float
-    mask_made: float
-    mask_read: float
-    uncached_mask_read: float  # on top of `mask_read`
-    tree: float
+    row: Count
+    search_step: Count
+    vector_test: Count  # of a vector of splits against their thresholds
+    vector_set_test: Count  # of the same, against their category sets
+    shuffle: Count  # in picking their bins
+    load: Count  # the same
+    addition: Count
+    uncached_line: Count
 
 
-class SlicedRowWork(NamedTuple):
-    """What each row adds to that."""
+class SlicedWork(NamedTuple):
+    """Bit-slicing and byte-slicing each leave out the other's."""
 
-    search: float  # of one segment
-    uncached_search: float  # on top of `search`
-    addition: float
+    segment: Count
+    value: Count  # that is transposed
+    uncached_value: Count
+    search_step: Count  # for a vector of bytes
+    tree: Count
+    lookup: Count  # in shuffles
+    uncached_leaf_line: Count
+    twig: Count
+    twig_step: Count
+    uncached_twig_step: Count
+    # Bits, for each vector of a mask:
+    mask_made: Count = 0
+    mask_read: Count = 0
+    index_transposed: Count = 0
+    uncached_mask: Count = 0  # for all of it
+    # Bytes:
+    step_read: Count = 0
+    vector_step: Count = 0
+    uncached_slot_line: Count = 0
 
 
 # Nanoseconds for one unit of each kind of work.
-WALK_NS = WalkWork(row=12, feature=0.85, first_pass_step=0.54, later_step=2.0, addition=0.44)
-LANES_NS = LanesWork(row=16, search_step=0.73, vector_test=1.3, vector_set_test=0.45, addition=0.47, uncached_line=1.25)
-SLICED_BLOCK_NS = SlicedBlockWork(segment=22, mask_made=1.4, mask_read=0.31, uncached_mask_read=0.62, tree=2.3)
-SLICED_ROW_NS = SlicedRowWork(search=0.56, uncached_search=0.112, addition=0.07)
+WALK_NS = WalkWork(row=12, feature=0.3, search_step=1, step=0.7, step_with_sets=0.4, uncached_step=0.4, addition=0.5)
+LANES_NS = LanesWork(
+    row=16,
+    search_step=0.73,
+    vector_test=1,
+    vector_set_test=0.45,
+    shuffle=0.3,
+    load=0.3,
+    addition=0.9,
+    uncached_line=1.25,
+)
+SLICED_NS = SlicedWork(
+    segment=30,
+    value=0.3,
+    uncached_value=0.2,
+    search_step=3,
+    tree=5,
+    lookup=0.17,
+    uncached_leaf_line=1,
+    twig=1,
+    twig_step=0.6,
+    uncached_twig_step=0.5,
+    mask_made=1,
+    mask_read=0.2,
+    index_transposed=8,
+    uncached_mask=1,
+    step_read=0.5,
+    vector_step=0.35,
+    uncached_slot_line=0.5,
+)
 
 # These shape the counts of work. The fit takes them as given.
-_FITTED_VECTOR_BYTES = 64
-_CACHED_BYTES = 2**20  # what the second-level cache holds
+_FITTED_VECTOR_BYTES = 32
+_POWER_OF_WIDTH = 0.25  # an operation's time grows as its vector's width to this power
+_L1_BYTES = 2**15
+_L2_BYTES = 2**19
+_NODE_BYTES = 8
 _ADDITIONS_PER_LINEAR_TERM = 4
-_WASTED_LATER_STEPS = 1.5  # a later pass goes on for up to three levels after a walk has arrived
 _SEARCH_SETUP_STEPS = 2  # loading a value and storing its bins
-_LEAF_TABLES_PER_FULL_TABLE = 2.5  # what each 256 leaves of a large tree cost, in look-ups of a small tree's leaf
-# Some times grow more slowly than a count does, as the count to these powers.
-_POWER_OF_SHUFFLES = 0.55  # a lane's test, with the shuffles that it takes to pick a byte
-_POWER_OF_VECTOR_BYTES = 0.5  # a vector's test, with its width
-_POWER_OF_NARROWNESS = 0.25  # a sliced block, with the vectors that it takes to hold a mask
+_LEAST_LOOKED_UP_ROWS = 16
+_VECTORS_PER_STEP_READ = 4
 
 
-def nanoseconds[Work: tuple[float, ...]](work: Work, ns_per_unit: Work) -> float:
-    return float(sum(count * ns for count, ns in zip(work, ns_per_unit, strict=True)))
+def nanoseconds[Work: tuple[Count, ...]](work: Work, ns_per_unit: Work) -> Array:
+    return np.asarray(sum(count * ns for count, ns in zip(work, ns_per_unit, strict=True)))
 
 
-def walk_work(forest: Ensemble) -> WalkWork:
-    trees = forest.trees
-    first_levels = first_pass_levels(trees)
-    goes_on = first_levels < tree_heights(trees)
-    later_levels = np.maximum(0, _mean_depths(trees) - first_levels) + _WASTED_LATER_STEPS
+def walk_work(forest: Ensemble, binning: Binning, plan: WalkPlan, n_rows: Array) -> WalkWork:
+    n_steps = n_rows * len(forest.trees) * plan.schedule.steps
+    has_sets = len(binning.sets) > 0
     return WalkWork(
-        row=1,
-        feature=len(forest.features),
-        first_pass_step=first_levels.sum(),
-        later_step=later_levels[goes_on].sum(),
-        addition=_additions(trees),
+        row=n_rows,
+        feature=n_rows * len(forest.features),
+        search_step=n_rows * has_sets * bits_for(binning.n_bins_with_missing).sum(),
+        step=n_steps,
+        step_with_sets=n_steps * has_sets,
+        uncached_step=n_steps * _uncached_share(_NODE_BYTES * len(forest.trees.nodes)),
+        addition=n_rows * len(forest.trees) * _additions_per_tree(forest, by_vectors=True),
     )
 
 
-def lanes_work(forest: Ensemble, binning: Binning, layout: Layout, target: Target) -> LanesWork:
+def lanes_work(forest: Ensemble, binning: Binning, layout: Layout, target: Target, n_rows: Array) -> LanesWork:
     trees = forest.trees
     n_tests = layout.n_steps * layout.width
-    vector_size = (target.vector_bytes / _FITTED_VECTOR_BYTES) ** _POWER_OF_VECTOR_BYTES
-    n_vectors = n_tests / target.vector_bytes * vector_size
-    n_shuffles = lookup_pieces(target, U8, layout.row_bytes.table_size)
+    n_vectors = n_rows * n_tests / target.vector_bytes * _time_of_width(target)
+    loads = loads_each_byte(target, layout.row_bytes.count)
     leaf_bytes = trees.nodes.value.nbytes // 2  # half of the nodes are leaves
-    n_lines = n_tests / CACHE_LINE + len(trees)
+    n_lines = N_STEP_FIELDS * n_tests / CACHE_LINE + len(trees)
     return LanesWork(
-        row=1,
-        search_step=len(layout.row_bytes.edges) * (layout.row_bytes.search_depth + _SEARCH_SETUP_STEPS),
-        vector_test=n_vectors * n_shuffles**_POWER_OF_SHUFFLES,
+        row=n_rows,
+        search_step=n_rows * len(layout.row_bytes.edges) * (layout.row_bytes.search_depth + _SEARCH_SETUP_STEPS),
+        vector_test=n_vectors,
         vector_set_test=n_vectors if len(binning.sets) else 0,
-        addition=_additions(trees),
-        uncached_line=n_lines * _uncached_share(N_STEP_FIELDS * n_tests + leaf_bytes),
+        shuffle=0 if loads else n_vectors * lookup_pieces(target, U8, layout.row_bytes.count),
+        load=n_rows * n_tests if loads else 0,
+        addition=n_rows * len(trees) * _additions_per_tree(forest, by_vectors=True),
+        uncached_line=n_rows * n_lines * _uncached_share(N_STEP_FIELDS * n_tests + leaf_bytes),
     )
 
 
-def sliced_block_work(forest: Ensemble, binning: Binning, target: Target) -> SlicedBlockWork:
-    n_masks = len(binning.edges.values)
-    mask_bytes = n_masks * BLOCK_ROWS // 8
-    n_reads = routing_costs(forest.trees).min(axis=0).sum()
-    slowdown = _narrowness(target) ** _POWER_OF_NARROWNESS
-    return SlicedBlockWork(
-        segment=slowdown * _n_segments(binning),
-        mask_made=slowdown * n_masks,
-        mask_read=slowdown * n_reads,
-        uncached_mask_read=slowdown * n_reads * _uncached_share(mask_bytes),
-        tree=slowdown * len(forest.trees),
-    )
+@dataclass(frozen=True, eq=False)
+class SlicingCosts:
+    """Each method takes the levels of each tree's twigs."""
+
+    forest: Ensemble
+    binning: Binning
+    target: Target
+
+    @cached_property
+    def crown_sizes(self) -> Array:
+        return crown_sizes(self.forest.trees)
+
+    @cached_property
+    def segments(self) -> Segments:
+        return plan_segments(self.binning)
+
+    def bits_work(self, twig_levels: Array, n_rows: Array) -> SlicedWork:
+        trees = self.forest.trees
+        n_splits = self._crown_splits(twig_levels)
+        heights = (tree_heights(trees) - twig_levels).clip(0)
+        n_reads = mask_reads(heights, n_splits + 1, trees.is_symmetric).min(axis=0).sum()
+        # A test is in the crowns unless all the splits that share it are in twigs.
+        n_tests = len(self.binning.edges.values) + len(self.binning.sets)
+        share_in_twigs = 1 - n_splits.sum() / max(1, len(trees.splits))
+        n_masks = n_tests * (1 - share_in_twigs ** (len(trees.splits) / max(1, n_tests)))
+        n_parts = ceil_div(n_rows, 8 * self.target.vector_bytes) * _time_of_width(self.target)
+        n_uses = self._byte_steps(twig_levels) + n_masks
+        return self._shared_work(twig_levels, n_rows)._replace(
+            mask_made=n_parts * n_masks,
+            mask_read=(n_parts + n_parts.max()) / 2 * n_reads,  # steps make all of a mask, however few the rows
+            index_transposed=n_parts * len(trees),
+            uncached_mask=n_uses * _uncached_share(n_masks * BLOCK_ROWS / 8),
+        )
+
+    def bytes_work(self, twig_levels: Array, n_rows: Array) -> SlicedWork:
+        n_steps = self._byte_steps(twig_levels)
+        n_vectors = ceil_div(n_rows, self.target.vector_bytes)
+        n_fours, n_left = np.divmod(n_vectors, _VECTORS_PER_STEP_READ)
+        n_passes = n_fours + np.bitwise_count(n_left)
+        share = np.where(2 * n_rows <= self.target.vector_bytes, 0.6, 1.0)  # two trees then share a vector
+        n_lines = ceil_div(n_rows, CACHE_LINE)
+        slot_bytes = (len(self.segments) + len(self.binning.sets) / 8) * CACHE_LINE * n_lines
+        return self._shared_work(twig_levels, n_rows)._replace(
+            step_read=n_steps * n_passes * share,
+            vector_step=n_steps * n_vectors * share * _time_of_width(self.target),
+            uncached_slot_line=n_steps * n_lines * _uncached_share(slot_bytes, _L1_BYTES),
+        )
+
+    def _crown_splits(self, twig_levels: Array) -> Array:
+        return np.asarray(self.crown_sizes[np.arange(len(twig_levels)), twig_levels])
+
+    def _byte_steps(self, twig_levels: Array) -> float:
+        n_splits = self._crown_splits(twig_levels)
+        return float(np.where(self.forest.trees.is_symmetric, bits_for(n_splits + 1), n_splits).sum())
+
+    def _shared_work(self, twig_levels: Array, n_rows: Array) -> SlicedWork:
+        forest = self.forest
+        target = self.target
+        n_trees = len(forest.trees)
+        n_values = n_rows * len(forest.features)
+        n_vectors = ceil_div(n_rows, target.vector_bytes) * _time_of_width(target)
+
+        element = number_of(forest.base.dtype)
+        table_bits = bits_for(self._crown_splits(twig_levels) + 1)
+        has_twigs = twig_levels.any() or table_bits.max() > INDEX_BITS
+        lookup_costs = np.array([lookup_cost(target, element, 2**bits) for bits in range(INDEX_BITS + 1)])
+        n_looked_up = np.maximum(n_rows, _LEAST_LOOKED_UP_ROWS) * _additions_per_tree(forest, by_vectors=False)
+        leaf_bytes = element.size * forest.trees.leaf_width + U32.size * twig_levels.any()
+        table_bytes = float(np.mean(2.0 ** (table_bits + twig_levels))) * leaf_bytes
+        lines_per_leaf = leaf_bytes / CACHE_LINE + 1 + twig_levels.any()
+        n_leaf_lines = table_bytes / CACHE_LINE * -np.expm1(-n_rows * lines_per_leaf * CACHE_LINE / table_bytes)
+        n_twig_steps = n_rows * twig_levels.sum()
+        slot_bytes = len(self.segments) * np.maximum(n_rows, CACHE_LINE)
+        return SlicedWork(
+            segment=len(self.segments),
+            value=n_values,
+            uncached_value=n_values * _uncached_share(n_values * F32.size),
+            search_step=n_vectors * self.segments.depth.sum(),
+            tree=n_trees,
+            lookup=0 if has_twigs else n_looked_up * lookup_costs[table_bits].sum(),
+            uncached_leaf_line=n_trees * n_leaf_lines * _uncached_share(n_trees * table_bytes),
+            twig=n_looked_up * n_trees if has_twigs else 0,
+            twig_step=n_twig_steps,
+            uncached_twig_step=n_twig_steps * _uncached_share(slot_bytes, 4 * _L1_BYTES),
+        )
 
 
-def sliced_row_work(forest: Ensemble, binning: Binning, target: Target) -> SlicedRowWork:
+def _time_of_width(target: Target) -> float:
+    return float((target.vector_bytes / _FITTED_VECTOR_BYTES) ** _POWER_OF_WIDTH)
+
+
+def _additions_per_tree(forest: Ensemble, by_vectors: bool) -> float:
     trees = forest.trees
-    full_tables = leaf_counts(trees) / 2**INDEX_BITS
-    lookups_per_tree = np.where(trees.is_symmetric, 1, np.maximum(1, full_tables * _LEAF_TABLES_PER_FULL_TABLE))
-    block_bytes = BLOCK_ROWS * len(forest.features) * F32.size
-    slowdown = _narrowness(target)
-    return SlicedRowWork(
-        search=slowdown * _n_segments(binning),
-        uncached_search=slowdown * _n_segments(binning) * _uncached_share(block_bytes),
-        addition=slowdown * _additions(trees) * lookups_per_tree.mean(),
-    )
-
-
-def _narrowness(target: Target) -> float:
-    return _FITTED_VECTOR_BYTES / target.vector_bytes
-
-
-def _n_segments(binning: Binning) -> int:
-    return int((binning.edges.lengths // MOST_EDGES + 1).sum())
-
-
-def _additions(trees: Trees) -> float:
-    per_tree = float(trees.leaf_width)
+    count = float(ceil_div(trees.leaf_width, 4) if by_vectors else trees.leaf_width)
     if linear := trees.nodes.linear:
-        per_tree += _ADDITIONS_PER_LINEAR_TERM * float(linear.features.lengths[trees.leaves].mean())
-    return len(trees) * per_tree
+        count += _ADDITIONS_PER_LINEAR_TERM * float(linear.features.lengths[trees.leaves].mean())
+    return count
 
 
-def _mean_depths(trees: Trees) -> Array:
-    """Per tree, over the training rows if the model says where they went."""
-    tree = trees.tree[trees.leaves]
-    weight = np.nan_to_num(trees.nodes.cover[trees.leaves]).clip(1e-9, 1e18)
-    return np.bincount(tree, weight * trees.depth[trees.leaves]) / np.bincount(tree, weight)
-
-
-def _uncached_share(size: int) -> float:
-    """The share of so many bytes that the second-level cache cannot hold."""
-    return max(0.0, 1 - _CACHED_BYTES / max(1, size))
+def _uncached_share(size: Count, cache_bytes: int = _L2_BYTES) -> Array:
+    """The share of so many bytes that a cache cannot hold."""
+    return np.asarray(np.maximum(0.0, 1 - cache_bytes / np.maximum(1, size)))

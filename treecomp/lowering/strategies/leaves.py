@@ -8,15 +8,14 @@ import numpy as np
 from treecomp.ir import Array, Ensemble, LinearLeaves, Trees
 from treecomp.kernel.builder import Builder
 from treecomp.kernel.program import Function
-from treecomp.kernel.types import BOOL, F64, INDEX, Pointer
+from treecomp.kernel.types import BOOL, F64, INDEX, Pointer, number_of
 from treecomp.kernel.values import Operand, Value, is_nan, select
-from treecomp.lowering.arrays import distinct_rows
+from treecomp.lowering.arrays import ceil_div, distinct_rows, round_up
 from treecomp.lowering.idioms import loop_over_list
 
-CHUNK_TREES = 512  # a lone row may take the trees so many at a time, which bounds its stack
 _CACHED_BYTES = 2**19  # a smaller table of leaves stays in the cache, so there is no gain in shrinking it
 _MOST_SHARED_ENTRIES = 2**16  # more would widen the nodes
-_MOST_SUMS_IN_REGISTERS = 8
+_SUMS_AT_ONCE = 4  # vectors of them
 
 
 @dataclass(frozen=True, eq=False)
@@ -60,9 +59,14 @@ class LeafAdder:
         self.order = order_of_addition(trees)
         self._k = k
         self._width = trees.leaf_width
+        element = number_of(forest.base.dtype)
+        self._vector = k.target.vector(element) if self._width > 1 else element
+        n_vectors = ceil_div(self._width, self._vector.lanes)
+        self._n_sums = ceil_div(n_vectors, ceil_div(n_vectors, _SUMS_AT_ONCE))
+        self._n_padded = round_up(n_vectors, self._n_sums) * self._vector.lanes  # outputs that are summed
         self._outputs_in_order = trees.first_output[self.order]
         self._entry_is_value = entries.is_value
-        self._values = k.table("leaf_values", entries.values)
+        self._values = k.table("leaf_values", np.pad(entries.values.ravel(), (0, self._n_padded - self._width)))
         linear = trees.nodes.linear
         self._linear_leaf = self._define_linear_leaf(linear.take(trees.leaves)) if linear else None
 
@@ -75,7 +79,13 @@ class LeafAdder:
             k.store(margin, margin[0] + self._value(entry, output, x))
 
     def add_in_order(
-        self, entry_at: Callable[[Value], Value], x: Value, margins: Value, stride: Value, chunk: Value | None = None
+        self,
+        entry_at: Callable[[Value], Value],
+        x: Value,
+        margins: Value,
+        stride: Value,
+        chunk: Value | None = None,
+        chunk_trees: int = 0,
     ) -> None:
         """Add every tree, or one chunk of them. `entry_at` takes a tree's position in `order`.
 
@@ -85,35 +95,52 @@ class LeafAdder:
         outputs = self._outputs_in_order
         n_trees = len(outputs)
         changes_output = np.diff(outputs, prepend=-1) != 0
-        starts_chunk = np.arange(n_trees) % CHUNK_TREES == 0
+        chunk_trees = chunk_trees or max(1, n_trees)
+        starts_chunk = np.arange(n_trees) % chunk_trees == 0
         starts = np.flatnonzero(changes_output | starts_chunk)
         run_starts = k.indices("run_starts", np.append(starts, n_trees))
         run_outputs = k.indices("run_outputs", outputs[starts])
         if chunk is None:
             runs = k.loop("run", len(starts))
         else:
-            chunk_starts = np.arange(0, n_trees + CHUNK_TREES, CHUNK_TREES)
+            chunk_starts = np.arange(0, n_trees + chunk_trees, chunk_trees)
             runs = loop_over_list(k, "run", k.indices("chunk_runs", np.searchsorted(starts, chunk_starts)), chunk)
 
         for run in runs:
             first_margin = k.let("first_margin", margins + run_outputs.index(run) * stride)
-            entries = (k.let("leaf", entry_at(position)) for position in loop_over_list(k, "position", run_starts, run))
-            if self._width <= _MOST_SUMS_IN_REGISTERS:
-                self._add_in_registers(entries, x, first_margin, stride)
-            else:
-                for entry in entries:
-                    self.add(entry, x, first_margin, stride)
 
-    def _add_in_registers(self, entries: Iterator[Value], x: Value, first_margin: Value, stride: Value) -> None:
-        """`entries` is a loop in the kernel."""
+            def entries(run: Value = run) -> Iterator[Value]:
+                for position in loop_over_list(k, "position", run_starts, run):
+                    yield k.let("leaf", entry_at(position))
+
+            if self._width > 1:
+                self._add_vectors(entries, first_margin, stride)
+            else:
+                total = k.variable("total", first_margin[0])
+                for entry in entries():
+                    k.assign(total, total + self._value(entry, 0, x))
+                k.store(first_margin, total)
+
+    def _add_vectors(self, entries: Callable[[], Iterator[Value]], first_margin: Value, stride: Value) -> None:
+        """`entries` is a loop in the kernel. It runs once for as many outputs as registers hold."""
         k = self._k
-        margins = [first_margin, *(first_margin + stride * output for output in range(1, self._width))]
-        totals = [k.variable("total", margin[0]) for margin in margins]
-        for entry in entries:
-            for output, total in enumerate(totals):
-                k.assign(total, total + self._value(entry, output, x))
-        for margin, total in zip(margins, totals, strict=True):
-            k.store(margin, total)
+        vector = self._vector
+        sums = k.array("sums", vector, self._n_padded // vector.lanes)
+        for output in k.loop("output", self._n_padded, start=self._width):
+            k.store(sums + output, 0.0)
+        for output in k.loop("output", self._width):
+            k.store(sums + output, first_margin[output * stride])
+        offsets = range(0, self._n_sums * vector.lanes, vector.lanes)
+        for first in k.loop("first", self._n_padded, step=offsets.stop):
+            totals = {offset: k.variable("total", (sums + (first + offset)).load(vector)) for offset in offsets}
+            for entry in entries():
+                values = k.let("values", self._values + (entry * self._width + first))
+                for offset, total in totals.items():
+                    k.assign(total, total + (values + offset).load(vector))
+            for offset, total in totals.items():
+                k.store(sums + (first + offset), total)
+        for output in k.loop("output", self._width):
+            k.store(first_margin + output * stride, sums[output])
 
     def _value(self, entry: Value, output: Operand, x: Value) -> Value:
         if self._entry_is_value:

@@ -1,4 +1,4 @@
-"""What `branches`, `lanes` and `walk` share: a row is read into features and bins, and then meets the trees.
+"""What `branches` and `lanes` share: a row is read into features and bins, and then meets the trees.
 
 Throughout, `x` points to a row's features and `bins` to its bins.
 """
@@ -12,7 +12,6 @@ from treecomp.kernel.program import Function
 from treecomp.kernel.types import INDEX, Number, Pointer, Type, number_of
 from treecomp.kernel.values import Operand, Value
 from treecomp.lowering.bins.row_bins import RowBins
-from treecomp.lowering.bins.row_keys import RowKeys
 from treecomp.lowering.blocks import STRIDE, Rows
 from treecomp.lowering.inputs.features import FeatureReader
 from treecomp.lowering.strategies.leaves import LeafAdder
@@ -21,17 +20,13 @@ from treecomp.lowering.strategies.leaves import LeafAdder
 class OneByOne(ABC):
     """A subclass writes `_write_trees`. `shares_leaves` lets equal leaves have one entry, as `plan_entries` says."""
 
-    def __init__(self, k: Builder, forest: Ensemble, bins: RowBins | RowKeys, *, shares_leaves: bool = True) -> None:
+    def __init__(self, k: Builder, forest: Ensemble, bins: RowBins, *, shares_leaves: bool = True) -> None:
         self._k = k
         self._forest = forest
         self._n_features = len(forest.features)
         self._reader = FeatureReader(k, forest)
         self._bins = bins
-        uses_keys = isinstance(bins, RowKeys)
-        entry_bits = bins.type.bits if uses_keys else 0  # a leaf has room where a split has its threshold's key
-        self._leaves = LeafAdder(k, forest, shares=shares_leaves, entry_bits=entry_bits)
-        self._padding = k.target.vector(bins.type).lanes - 1 if uses_keys else 0  # keys are found by whole vectors
-        self._rows_in_scratch = 1  # how many rows' features and bins the scratch area has room for
+        self._leaves = LeafAdder(k, forest, shares=shares_leaves)
         self._row_parameters: dict[str, Type] = {
             "x": Pointer(self._reader.precision),
             "bins": Pointer(bins.type),
@@ -43,13 +38,17 @@ class OneByOne(ABC):
         """Add every tree to one row's margins, which lie `stride` apart."""
 
     def add_block(self, rows: Rows, margins: Value, scratch: Value) -> None:
-        x, bins = self._x_and_bins_in(scratch)
-        self._add_rows_from(0, rows, x, bins, margins)
+        k = self._k
+        x_region, bins_region = self._regions
+        x = k.let("x", x_region.within(scratch))
+        bins = k.let("bins", bins_region.within(scratch))
+        for row in k.loop("row", rows.count):
+            self._add_row(rows.row(row), x, bins, margins + row, column_stride=rows.column_stride, margin_stride=STRIDE)
 
     def add_row(self, row: Value, margins: Value) -> None:
         """Add every tree to the adjacent margins of one dense row, using the stack alone."""
-        x = self._k.array("x", self._reader.precision, self._n_features + self._padding)
-        bins = self._k.array("bins", self._bins.type, self._bins.n_slots + self._padding)
+        x = self._k.array("x", self._reader.precision, self._n_features)
+        bins = self._k.array("bins", self._bins.type, self._bins.n_slots)
         self._add_row(row, x, bins, margins, column_stride=1, margin_stride=1)
 
     def define_add_one_row(self, row_type: Number) -> Function:
@@ -61,10 +60,6 @@ class OneByOne(ABC):
 
         return add_one_row
 
-    def _add_rows_from(self, start: Operand, rows: Rows, x: Value, bins: Value, margins: Value) -> None:
-        for row in self._k.loop("row", rows.count, start=start):
-            self._add_row(rows.row(row), x, bins, margins + row, column_stride=rows.column_stride, margin_stride=STRIDE)
-
     def _add_row(
         self, row: Value, x: Value, bins: Value, margins: Value, *, column_stride: Operand, margin_stride: int
     ) -> None:
@@ -72,16 +67,11 @@ class OneByOne(ABC):
         self._bins.find(x, bins)
         self._k.run(self._add_trees, x, bins, margins, margin_stride)
 
-    def _x_and_bins_in(self, scratch: Value) -> tuple[Value, Value]:
-        x_region, bins_region = self._regions
-        return self._k.let("x", x_region.within(scratch)), self._k.let("bins", bins_region.within(scratch))
-
     @cached_property
     def _regions(self) -> tuple[Region, Region]:
         """Reserved on first use, since a strategy that is only given lone rows needs no scratch."""
-        n_rows = self._rows_in_scratch
-        x_region = self._k.reserve(self._reader.precision, n_rows * self._n_features + self._padding)
-        bins_region = self._k.reserve(self._bins.type, n_rows * self._bins.n_slots + self._padding)
+        x_region = self._k.reserve(self._reader.precision, self._n_features)
+        bins_region = self._k.reserve(self._bins.type, self._bins.n_slots)
         return x_region, bins_region
 
     @cached_property

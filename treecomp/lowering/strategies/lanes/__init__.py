@@ -39,6 +39,6 @@ any shape of tree. A symmetric tree needs only a step for each level, which sets
 """
 
 from treecomp.lowering.strategies.lanes.layout import Layout, plan_layout
-from treecomp.lowering.strategies.lanes.strategy import Lanes
+from treecomp.lowering.strategies.lanes.strategy import Lanes, loads_each_byte
 
-__all__ = ["Lanes", "Layout", "plan_layout"]
+__all__ = ["Lanes", "Layout", "loads_each_byte", "plan_layout"]

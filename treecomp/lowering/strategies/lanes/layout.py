@@ -18,9 +18,11 @@ BYTE, EDGE, FIRST_LEAF = range(3)
 N_STEP_FIELDS = 3
 NEVER = 255  # no bin is above it, and no leaf reaches it before the last step
 
+PAGE_BYTES = 256  # of a row, among which the field `BYTE` can pick
+
 LEVELS_PER_LANE = 8  # a lane holds its leaf's number in one byte
 MOST_LEAVES = 2**LEVELS_PER_LANE
-_MOST_ROW_BYTES = 256  # a lane picks among them by one byte
+_MOST_ROW_BYTES = 2**14  # they are on the stack
 _MOST_TREES = 2**16  # their leaves are on the stack
 _MOST_ANSWER_BYTES = 2**24  # for category splits
 _VECTORS_PER_GROUP = 2  # so that their steps overlap
@@ -107,8 +109,16 @@ def step_table(trees: Trees, layout: Layout) -> Array:
     by_threshold = ~trees.nodes.by_category[layout.splits]
     step = layout.step[by_threshold]
     lane = layout.lane_in_group[by_threshold]
-    table[step, BYTE, lane] = layout.row_bytes.byte_of_split
+    table[step, BYTE, lane] = layout.row_bytes.byte_of_split % PAGE_BYTES
     table[step, EDGE, lane] = layout.row_bytes.edge_of_split
+    return table
+
+
+def byte_table(trees: Trees, layout: Layout) -> Array:
+    """(steps, lanes of a group): which of a row's bytes is tested, for rows of more than one page."""
+    by_threshold = ~trees.nodes.by_category[layout.splits]
+    table = np.zeros((layout.n_steps, layout.width), np.uint16)
+    table[layout.step[by_threshold], layout.lane_in_group[by_threshold]] = layout.row_bytes.byte_of_split
     return table
 
 

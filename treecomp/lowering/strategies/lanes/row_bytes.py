@@ -38,11 +38,6 @@ class RowBytes:
     def count(self) -> int:
         return len(self.segment)
 
-    @property
-    def table_size(self) -> int:
-        """The entries of the table that the shuffle reads, a power of two."""
-        return 1 << max(0, self.count - 1).bit_length()
-
 
 def plan_row_bytes(trees: Trees, binning: Binning, splits: Array) -> RowBytes:
     """For these threshold splits."""
@@ -66,7 +61,7 @@ def plan_row_bytes(trees: Trees, binning: Binning, splits: Array) -> RowBytes:
 
 
 def find_bytes(k: Builder, plan: RowBytes, x: Value, row_bytes: Value) -> None:
-    """Emit a binary search of each segment. `row_bytes` has room for a spare byte after its `table_size`."""
+    """Emit a binary search of each segment. `row_bytes` has room for a spare byte after its `count`."""
     depth = plan.search_depth
     tree_size = 2**depth
     at_once = max(1, min(_SEARCHES_AT_ONCE, len(plan.edges)))
@@ -74,7 +69,7 @@ def find_bytes(k: Builder, plan: RowBytes, x: Value, row_bytes: Value) -> None:
 
     search_trees = np.full((n_searches, tree_size), np.inf)
     search_trees[plan.edges.owners, eytzinger_positions(plan.edges.lengths, depth)] = plan.edges.values
-    byte_numbers = np.full((n_searches, 2), plan.table_size)  # a result that no split reads goes to the spare byte
+    byte_numbers = np.full((n_searches, 2), plan.count)  # a result that no split reads goes to the spare byte
     byte_numbers[plan.segment, np.where(plan.missing_right, _MISSING_RIGHT, _MISSING_LEFT)] = np.arange(plan.count)
     all_pivots = k.table("pivots", round_down(search_trees, x.element))
     features = k.indices("segment_features", np.resize(plan.feature, n_searches))

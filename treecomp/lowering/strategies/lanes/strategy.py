@@ -1,14 +1,16 @@
 """The code that takes a row through every step. The package's docstring has a worked example."""
 
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 
 from treecomp.ir import Ensemble
 from treecomp.kernel.builder import Builder
+from treecomp.kernel.target import Target
 from treecomp.kernel.types import U8
 from treecomp.kernel.values import Constant, Value, select
-from treecomp.kernel.vectors import LOOKUP_REACH, look_up
+from treecomp.kernel.vectors import LOOKUP_REACH, gather, look_up, lookup_pieces
 from treecomp.lowering.arrays import ceil_div
 from treecomp.lowering.bins.edges import Binning
 from treecomp.lowering.bins.row_bins import RowBins
@@ -20,7 +22,9 @@ from treecomp.lowering.strategies.lanes.layout import (
     LEVELS_PER_LANE,
     N_STEP_FIELDS,
     NEVER,
+    PAGE_BYTES,
     Layout,
+    byte_table,
     step_table,
 )
 from treecomp.lowering.strategies.lanes.row_bytes import find_bytes
@@ -35,6 +39,11 @@ class _Row:
     bytes: Value  # its bins for threshold splits
     answers: Value | None  # to the category splits of the current group
     leaves: Value  # a byte for each lane
+
+
+def loads_each_byte(target: Target, n_bytes: int) -> bool:
+    """Whether a row has so many bytes that shuffles would take longer to pick them."""
+    return lookup_pieces(target, U8, n_bytes) > target.vector_bytes * 3 // 4
 
 
 class Lanes(OneByOne):
@@ -59,7 +68,7 @@ class Lanes(OneByOne):
         k = self._k
         vector = self._vector
         lanes = self._layout.lanes
-        n_row_bytes = self._layout.row_bytes.table_size + LOOKUP_REACH
+        n_row_bytes = self._layout.row_bytes.count + 2 * LOOKUP_REACH
         row = _Row(
             category_bins=bins,
             bytes=k.array("row_bytes", vector, ceil_div(n_row_bytes, vector.lanes)),
@@ -99,8 +108,7 @@ class Lanes(OneByOne):
 
         def by_outcome(step: Value, fields: Value, first_lane: int, if_right: Value, if_left: int) -> Value:
             """In each lane of a vector, one value if the step's split sends the row right, and the other if not."""
-            byte = k.let("byte", self._field(fields, BYTE, first_lane))
-            bin = look_up(k, row.bytes, self._layout.row_bytes.table_size, byte)
+            bin = self._tested_bins(row.bytes, step, fields, first_lane)
             outcome = select(bin > self._field(fields, EDGE, first_lane), if_right, if_left)
             if self._categories and row.answers is not None:
                 is_in_set = self._categories.goes_right(row.answers, first_step, step, first_lane)
@@ -123,6 +131,28 @@ class Lanes(OneByOne):
             k.assign(mark, mark + mark if is_symmetric else mark + 1)
         for first_lane, leaf in leaves.items():
             k.store(row.leaves + group * width + first_lane, leaf)
+
+    def _tested_bins(self, row_bytes: Value, step: Value, fields: Value, first_lane: int) -> Value:
+        k = self._k
+        n_bytes = max(1, self._layout.row_bytes.count)
+        place = step * self._layout.width + first_lane
+        if loads_each_byte(k.target, n_bytes):
+            return gather(k, row_bytes, k.let("bytes", self._byte_numbers + place), self._vector.lanes)
+        byte = k.let("byte", self._field(fields, BYTE, first_lane))
+        bins = look_up(k, row_bytes, min(n_bytes, PAGE_BYTES), byte)
+        for page, start in enumerate(range(PAGE_BYTES, n_bytes, PAGE_BYTES), 1):
+            in_page = look_up(k, row_bytes + start, min(n_bytes - start, PAGE_BYTES), byte)
+            bins = k.let("bins", select((self._pages + place).load(self._vector).equals(page), in_page, bins))
+        return bins
+
+    @cached_property
+    def _byte_numbers(self) -> Value:
+        return self._k.table("step_bytes", byte_table(self._forest.trees, self._layout))
+
+    @cached_property
+    def _pages(self) -> Value:
+        pages = byte_table(self._forest.trees, self._layout) // PAGE_BYTES
+        return self._k.table("step_pages", pages.astype(np.uint8))
 
     def _field(self, fields: Value, field: int, first_lane: int) -> Value:
         return (fields + (field * self._layout.width + first_lane)).load(self._vector)

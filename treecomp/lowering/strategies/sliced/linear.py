@@ -16,8 +16,8 @@ from treecomp.kernel.values import Constant, Value, is_nan, select
 from treecomp.lowering.arrays import distinct
 from treecomp.lowering.blocks import BLOCK_ROWS, STRIDE
 from treecomp.lowering.idioms import add_to, loop_over_list
-from treecomp.lowering.strategies.bitsliced.routing import NO_LEAF
-from treecomp.lowering.strategies.bitsliced.sums import LeafLookup, Sums, by_leaf_index
+from treecomp.lowering.strategies.sliced.sums import LeafLookup, Sums, by_leaf_index
+from treecomp.lowering.strategies.sliced.tables import NO_LEAF
 
 
 @dataclass(frozen=True, eq=False)
@@ -43,8 +43,11 @@ def plan_passes(linear: LinearLeaves, leaves: Array) -> Passes:
 
 
 class LinearSums(Sums):
-    def _write(self, leaves: Array, number: Value, indices: Value, n_rows: Value, margins: Value, x: Value) -> None:
+    def _write(
+        self, bits: int, count: int, number: Value, indices: Value, n_rows: Value, margins: Value, x: Value
+    ) -> None:
         k = self._k
+        leaves = self._leaves(bits)
         vector = k.target.vector(F64)
         nodes = self._forest.trees.nodes
         assert nodes.linear

@@ -11,20 +11,19 @@ every threshold combines three of those.
 import numpy as np
 
 from treecomp.ir import Array
-from treecomp.kernel.builder import Builder
+from treecomp.kernel.builder import Builder, Region
 from treecomp.kernel.program import Function
-from treecomp.kernel.types import INDEX, U8, U64, Pointer
+from treecomp.kernel.types import BUFFER, INDEX, U8, U64, Pointer
 from treecomp.kernel.values import Constant, Value
 from treecomp.kernel.vectors import transpose_bits
 from treecomp.lowering.arrays import group_starts
-from treecomp.lowering.strategies.bitsliced.masks import (
+from treecomp.lowering.strategies.sliced.bits.masks import (
     FIRST_THRESHOLD,
     MASK_WORDS,
-    MASKS,
     ThresholdTests,
     loop_over_parts,
 )
-from treecomp.lowering.strategies.bitsliced.segments import Segments
+from treecomp.lowering.strategies.sliced.segments import Segments
 
 _DIGIT_BITS = 4
 _BASE = 2**_DIGIT_BITS
@@ -35,7 +34,7 @@ _HIGH_IF_PRESENT = _HIGH + _BASE + 1  # the same without the missing rows, which
 _N_DIGIT_MASKS = _HIGH_IF_PRESENT + _BASE + 1
 
 
-def define_threshold_masks(k: Builder, tests: ThresholdTests, segments: Segments) -> Function:
+def define_threshold_masks(k: Builder, tests: ThresholdTests, segments: Segments, region: Region) -> Function:
     vector = k.target.vector(U64)
 
     def digit_table(name: str, bins: Array, first_high: Array | int) -> Value:
@@ -48,9 +47,10 @@ def define_threshold_masks(k: Builder, tests: ThresholdTests, segments: Segments
     test_digits = digit_table("threshold_digits", tests.least_bin, first_high)
     missing_digits = digit_table("missing_digits", segments.missing_bin, _HIGH)
 
-    @k.function(segment=INDEX, bins=Pointer(U8), n_rows=INDEX, masks=MASKS)
-    def fill_thresholds(segment: Value, bins: Value, n_rows: Value, masks: Value) -> None:
+    @k.function(segment=INDEX, bins=Pointer(U8), n_rows=INDEX, scratch=BUFFER)
+    def fill_thresholds(segment: Value, bins: Value, n_rows: Value, scratch: Value) -> None:
         """Makes the masks of one segment's thresholds."""
+        masks = k.let("masks", region.within(scratch))
         digit_masks = k.array("digit_masks", vector, _N_DIGIT_MASKS)  # of one part
         first_test = k.let("first_test", test_starts.index(segment))
         stop_test = k.let("stop_test", test_starts.index(segment + 1))

@@ -1,9 +1,9 @@
 r"""Bit-slicing: each row of a block has one bit of a mask, so one instruction takes 512 rows through a split.
 
-1. `tile` transposes the block's rows into columns, and `segments` finds each value's bin.
+1. The block's values are turned into bins.
 2. `masks` makes, for each distinct test, the mask of the rows that go right.
 3. `router` combines a tree's masks into the bits of each row's leaf index, as `routing` plans.
-4. `sums` looks the leaves up by those indices and adds them, in tree order. `tall` and `linear` do so for other leaves.
+4. The leaves are looked up by those indices, and added.
 
 An example, with one tree and a block of four rows. Each line of 0s and 1s is one mask.
 
@@ -27,11 +27,4 @@ An example, with one tree and a block of four rows. Each line of 0s and 1s is on
     leaf table is [10, 30, 20, 40].
 
 This is the complete form of routing. `routing` takes the same tree through the ordered form, which suits deep trees.
-
-Nothing branches on the rows. The model is data, so the code is small and builds equally fast for any model.
 """
-
-from treecomp.lowering.strategies.bitsliced.routing import routing_costs
-from treecomp.lowering.strategies.bitsliced.strategy import BitSliced
-
-__all__ = ["BitSliced", "routing_costs"]
