@@ -8,6 +8,7 @@ treecomp/lowering/strategies/costs.py in the form that they have there. Run it o
 
 import sys
 from collections import defaultdict
+from itertools import compress
 from typing import NamedTuple
 from unittest import mock
 
@@ -28,7 +29,7 @@ from treecomp.passes import simplify
 _ROW_SIZES = np.array([4, 16])
 _BLOCK_SIZES = np.array([16, 32, 64, 128, 256, 512])
 _CALL_NS = 700  # the way into a kernel, which all strategies pay
-_MOST_REGRET = 1.6  # a way of cutting trees is timed if its estimate is within this of the best, at some size
+_MOST_REGRET = 2  # a way of slicing counts only at the sizes where its estimate is within this of the best
 
 
 class Sample(NamedTuple):
@@ -47,6 +48,8 @@ def samples_of(plan, forest, rows, sizes, work):
 def measure(workload):
     """Samples, by the name of the constants that they bear on."""
     forest = treecomp.load(workload.source())
+    if forest.aggregation.median_weights is not None:  # sorting the leaves takes most of its time
+        return
     rows = workload.rows()
     target = host_target()
     core = core_of(simplify(forest), staged=bool(forest.keyed))
@@ -67,8 +70,10 @@ def measure(workload):
     ]
     estimates = np.array([costs.nanoseconds(work, costs.SLICED_NS) for _, work in options])
     for (stage, work), ns in zip(options, estimates, strict=True):
-        if np.any(ns < _MOST_REGRET * estimates.min(axis=0)):
-            yield "SLICED_NS", samples_of(planner.Plan(walks, (stage,), binning), forest, rows, _BLOCK_SIZES, work)
+        is_contender = ns < _MOST_REGRET * estimates.min(axis=0)
+        if is_contender.any():
+            samples = samples_of(planner.Plan(walks, (stage,), binning), forest, rows, _BLOCK_SIZES, work)
+            yield "SLICED_NS", list(compress(samples, is_contender))
 
 
 def fit(samples, current):

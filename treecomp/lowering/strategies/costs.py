@@ -17,7 +17,7 @@ import numpy as np
 from treecomp.ir import Array, Ensemble
 from treecomp.kernel.builder import CACHE_LINE
 from treecomp.kernel.target import Target
-from treecomp.kernel.types import F32, U8, U32, number_of
+from treecomp.kernel.types import U8, U32, number_of
 from treecomp.kernel.vectors import lookup_cost, lookup_pieces
 from treecomp.lowering.arrays import bits_for, ceil_div
 from treecomp.lowering.bins.edges import Binning
@@ -27,24 +27,21 @@ from treecomp.lowering.strategies.lanes import Layout, loads_each_byte
 from treecomp.lowering.strategies.lanes.layout import N_STEP_FIELDS
 from treecomp.lowering.strategies.sliced.crowns import crown_sizes
 from treecomp.lowering.strategies.sliced.segments import Segments, plan_segments
-from treecomp.lowering.strategies.sliced.tables import INDEX_BITS, mask_reads
+from treecomp.lowering.strategies.sliced.tables import INDEX_BITS, MASKS_PER_STEP, Form, mask_reads
 from treecomp.lowering.strategies.walk import WalkPlan
 
 type Count = float | Array
 
 
 class WalkWork(NamedTuple):
-    row: Count
     feature: Count
-    search_step: Count  # in finding a row's bins, if there are category sets
-    step: Count
+    step: Count  # down a tree, or in the search for a bin
     step_with_sets: Count  # on top of `step`
     uncached_step: Count  # the same
     addition: Count  # of one number to a margin
 
 
 class LanesWork(NamedTuple):
-    row: Count
     search_step: Count
     vector_test: Count  # of a vector of splits against their thresholds
     vector_set_test: Count  # of the same, against their category sets
@@ -58,56 +55,55 @@ class SlicedWork(NamedTuple):
     """Bit-slicing and byte-slicing each leave out the other's."""
 
     segment: Count
-    value: Count  # that is transposed
-    uncached_value: Count
     search_step: Count  # for a vector of bytes
-    tree: Count
     lookup: Count  # in shuffles
     uncached_leaf_line: Count
+    far_leaf_line: Count  # on top of that, beyond the last cache
     twig: Count
     twig_step: Count
     uncached_twig_step: Count
     # Bits, for each vector of a mask:
     mask_made: Count = 0
     mask_read: Count = 0
+    mask_step: Count = 0  # which makes all of a mask, however few the rows
     index_transposed: Count = 0
     uncached_mask: Count = 0  # for all of it
     # Bytes:
+    list_pass: Count = 0  # of some vectors of rows through a tree
     step_read: Count = 0
     vector_step: Count = 0
     uncached_slot_line: Count = 0
 
 
 # Nanoseconds for one unit of each kind of work.
-WALK_NS = WalkWork(row=12, feature=0.3, search_step=1, step=0.7, step_with_sets=0.4, uncached_step=0.4, addition=0.5)
+WALK_NS = WalkWork(feature=0.315, step=0.902, step_with_sets=0.314, uncached_step=0.988, addition=0.505)
 LANES_NS = LanesWork(
-    row=16,
-    search_step=0.73,
-    vector_test=1,
-    vector_set_test=0.45,
-    shuffle=0.3,
-    load=0.3,
-    addition=0.9,
-    uncached_line=1.25,
+    search_step=0.75,
+    vector_test=0.61,
+    vector_set_test=1.13,
+    shuffle=0.291,
+    load=0.297,
+    addition=0.701,
+    uncached_line=0.607,
 )
 SLICED_NS = SlicedWork(
-    segment=30,
-    value=0.3,
-    uncached_value=0.2,
-    search_step=3,
-    tree=5,
-    lookup=0.17,
-    uncached_leaf_line=1,
-    twig=1,
-    twig_step=0.6,
-    uncached_twig_step=0.5,
-    mask_made=1,
-    mask_read=0.2,
-    index_transposed=8,
-    uncached_mask=1,
-    step_read=0.5,
-    vector_step=0.35,
-    uncached_slot_line=0.5,
+    segment=8.73,
+    search_step=6.15,
+    lookup=0.198,
+    uncached_leaf_line=0.412,
+    far_leaf_line=1.09,
+    twig=0.756,
+    twig_step=0.652,
+    uncached_twig_step=0.667,
+    mask_made=2.3,
+    mask_read=0.381,
+    mask_step=1.14,
+    index_transposed=9.26,
+    uncached_mask=0.217,
+    list_pass=6.5,
+    step_read=0.565,
+    vector_step=0.239,
+    uncached_slot_line=0.478,
 )
 
 # These shape the counts of work. The fit takes them as given.
@@ -115,7 +111,8 @@ _FITTED_VECTOR_BYTES = 32
 _POWER_OF_WIDTH = 0.25  # an operation's time grows as its vector's width to this power
 _L1_BYTES = 2**15
 _L2_BYTES = 2**19
-_NODE_BYTES = 8
+_L3_BYTES = 2**23  # that one core can count on
+_CACHED_NODES = 2**14  # each brings along others in its cache line
 _ADDITIONS_PER_LINEAR_TERM = 4
 _SEARCH_SETUP_STEPS = 2  # loading a value and storing its bins
 _LEAST_LOOKED_UP_ROWS = 16
@@ -129,13 +126,12 @@ def nanoseconds[Work: tuple[Count, ...]](work: Work, ns_per_unit: Work) -> Array
 def walk_work(forest: Ensemble, binning: Binning, plan: WalkPlan, n_rows: Array) -> WalkWork:
     n_steps = n_rows * len(forest.trees) * plan.schedule.steps
     has_sets = len(binning.sets) > 0
+    n_uncached = max(0, len(plan.shares) - _CACHED_NODES)  # which are those that the fewest rows reach
     return WalkWork(
-        row=n_rows,
         feature=n_rows * len(forest.features),
-        search_step=n_rows * has_sets * bits_for(binning.n_bins_with_missing).sum(),
-        step=n_steps,
+        step=n_steps + n_rows * has_sets * bits_for(binning.n_bins_with_missing).sum(),
         step_with_sets=n_steps * has_sets,
-        uncached_step=n_steps * _uncached_share(_NODE_BYTES * len(forest.trees.nodes)),
+        uncached_step=n_rows * np.partition(plan.shares, n_uncached)[:n_uncached].sum() if n_uncached else 0,
         addition=n_rows * len(forest.trees) * _additions_per_tree(forest, by_vectors=True),
     )
 
@@ -148,7 +144,6 @@ def lanes_work(forest: Ensemble, binning: Binning, layout: Layout, target: Targe
     leaf_bytes = trees.nodes.value.nbytes // 2  # half of the nodes are leaves
     n_lines = N_STEP_FIELDS * n_tests / CACHE_LINE + len(trees)
     return LanesWork(
-        row=n_rows,
         search_step=n_rows * len(layout.row_bytes.edges) * (layout.row_bytes.search_depth + _SEARCH_SETUP_STEPS),
         vector_test=n_vectors,
         vector_set_test=n_vectors if len(binning.sets) else 0,
@@ -179,7 +174,8 @@ class SlicingCosts:
         trees = self.forest.trees
         n_splits = self._crown_splits(twig_levels)
         heights = (tree_heights(trees) - twig_levels).clip(0)
-        n_reads = mask_reads(heights, n_splits + 1, trees.is_symmetric).min(axis=0).sum()
+        reads = mask_reads(heights, n_splits + 1, trees.is_symmetric)
+        n_steps = (n_splits - 1).clip(0)[reads.argmin(axis=0) == Form.ORDERED].sum()
         # A test is in the crowns unless all the splits that share it are in twigs.
         n_tests = len(self.binning.edges.values) + len(self.binning.sets)
         share_in_twigs = 1 - n_splits.sum() / max(1, len(trees.splits))
@@ -188,7 +184,8 @@ class SlicingCosts:
         n_uses = self._byte_steps(twig_levels) + n_masks
         return self._shared_work(twig_levels, n_rows)._replace(
             mask_made=n_parts * n_masks,
-            mask_read=(n_parts + n_parts.max()) / 2 * n_reads,  # steps make all of a mask, however few the rows
+            mask_read=n_parts * (reads.min(axis=0).sum() - MASKS_PER_STEP * n_steps),
+            mask_step=ceil_div(BLOCK_ROWS, 8 * self.target.vector_bytes) * _time_of_width(self.target) * n_steps,
             index_transposed=n_parts * len(trees),
             uncached_mask=n_uses * _uncached_share(n_masks * BLOCK_ROWS / 8),
         )
@@ -202,6 +199,7 @@ class SlicingCosts:
         n_lines = ceil_div(n_rows, CACHE_LINE)
         slot_bytes = (len(self.segments) + len(self.binning.sets) / 8) * CACHE_LINE * n_lines
         return self._shared_work(twig_levels, n_rows)._replace(
+            list_pass=len(twig_levels) * n_passes,
             step_read=n_steps * n_passes * share,
             vector_step=n_steps * n_vectors * share * _time_of_width(self.target),
             uncached_slot_line=n_steps * n_lines * _uncached_share(slot_bytes, _L1_BYTES),
@@ -218,7 +216,6 @@ class SlicingCosts:
         forest = self.forest
         target = self.target
         n_trees = len(forest.trees)
-        n_values = n_rows * len(forest.features)
         n_vectors = ceil_div(n_rows, target.vector_bytes) * _time_of_width(target)
 
         element = number_of(forest.base.dtype)
@@ -228,18 +225,17 @@ class SlicingCosts:
         n_looked_up = np.maximum(n_rows, _LEAST_LOOKED_UP_ROWS) * _additions_per_tree(forest, by_vectors=False)
         leaf_bytes = element.size * forest.trees.leaf_width + U32.size * twig_levels.any()
         table_bytes = float(np.mean(2.0 ** (table_bits + twig_levels))) * leaf_bytes
-        lines_per_leaf = leaf_bytes / CACHE_LINE + 1 + twig_levels.any()
+        twig_bytes = float(np.mean(2.0**twig_levels)) * leaf_bytes
+        lines_per_leaf = max(1 + twig_levels.any(), twig_bytes / CACHE_LINE)
         n_leaf_lines = table_bytes / CACHE_LINE * -np.expm1(-n_rows * lines_per_leaf * CACHE_LINE / table_bytes)
         n_twig_steps = n_rows * twig_levels.sum()
         slot_bytes = len(self.segments) * np.maximum(n_rows, CACHE_LINE)
         return SlicedWork(
             segment=len(self.segments),
-            value=n_values,
-            uncached_value=n_values * _uncached_share(n_values * F32.size),
             search_step=n_vectors * self.segments.depth.sum(),
-            tree=n_trees,
             lookup=0 if has_twigs else n_looked_up * lookup_costs[table_bits].sum(),
             uncached_leaf_line=n_trees * n_leaf_lines * _uncached_share(n_trees * table_bytes),
+            far_leaf_line=n_trees * n_leaf_lines * _uncached_share(n_trees * table_bytes, _L3_BYTES),
             twig=n_looked_up * n_trees if has_twigs else 0,
             twig_step=n_twig_steps,
             uncached_twig_step=n_twig_steps * _uncached_share(slot_bytes, 4 * _L1_BYTES),

@@ -24,8 +24,10 @@ type Slicing = Literal["bytesliced", "bitsliced"]
 
 SIZES = np.arange(1, BLOCK_ROWS + 1)
 # How much each size of block matters. Each doubling counts alike, and whole blocks, of which batches consist, for more.
-_WEIGHTS = 1 / SIZES + 2 * (SIZES == BLOCK_ROWS)
-_COST_OF_CODE = 0.01  # a strategy must save this share of the time on average, to be worth compiling
+_WEIGHTS = 1 / SIZES + 4 * (SIZES == BLOCK_ROWS)
+# Estimates can be a fifth off, and whole blocks are measured to be quicker by bits for nearly every model.
+_DOUBT_OF_BYTES = np.where(SIZES == BLOCK_ROWS, 1.2, 1)
+_COST_OF_CODE = 0.005  # a strategy must save this share of the time on average, to be worth compiling
 _COST_OF_TABLES = 0.01  # and this much more, if it needs leaf tables of its own
 
 
@@ -102,8 +104,9 @@ def twig_choices(slicing_costs: costs.SlicingCosts, slicing: Slicing) -> list[Ar
 
 def _options(slicing_costs: costs.SlicingCosts, slicing: Slicing) -> list[_Option]:
     count_work = slicing_costs.bytes_work if slicing == "bytesliced" else slicing_costs.bits_work
+    doubt = _DOUBT_OF_BYTES if slicing == "bytesliced" else 1
     return [
-        _Option(slicing, levels, costs.nanoseconds(count_work(levels, SIZES), costs.SLICED_NS))
+        _Option(slicing, levels, doubt * costs.nanoseconds(count_work(levels, SIZES), costs.SLICED_NS))
         for levels in twig_choices(slicing_costs, slicing)
     ]
 

@@ -28,6 +28,7 @@ from treecomp.lowering.strategies.sliced.slots import BAND_ROWS, SIGN, Slots
 from treecomp.lowering.strategies.sliced.tables import INDEX_BITS, NO_LEAF, LeafTables
 
 _GROUP = 8  # rows that go in step
+_MOST_PREFETCHED_LINES = 2  # of a twig's splits, and of its leaves
 _EDGE_BITS = 8  # a split's word has its edge in these, and above them where its slot starts
 _POSITIONS_PER_LINE = CACHE_LINE // U32.size
 MOST_SLOTS = 2 ** (U32.bits - _EDGE_BITS) // BAND_ROWS
@@ -163,7 +164,7 @@ class TwigAdder:
             sums = k.let("sums", margins + self._margin_offsets.index(tree))
             for row in k.loop("row", n_rows, step=_GROUP):
                 for i in range(_GROUP):
-                    self._prefetch(upcoming, (upcoming.positions + i).index(row))
+                    self._prefetch(upcoming, (upcoming.positions + i).index(row), n_levels)
                 positions = [k.let("position", (twigs.positions + i).index(row)) for i in range(_GROUP)]
                 if self._slots and n_levels:
                     positions = self._descend(twigs.splits, positions, self._slots.at(scratch, row), n_levels)
@@ -175,11 +176,14 @@ class TwigAdder:
 
         return walk_twigs
 
-    def _prefetch(self, twigs: _TreeTwigs, position: Value) -> None:
-        position = self._k.let("position", position)
-        self._k.prefetch(twigs.values + position * self._width)
-        if self._slots:
-            self._k.prefetch(twigs.splits + position)
+    def _prefetch(self, twigs: _TreeTwigs, position: Value, n_levels: int) -> None:
+        k = self._k
+        position = k.let("position", position)
+        parts = [(twigs.values, self._width), (twigs.splits, 1)] if self._slots else [(twigs.values, self._width)]
+        for table, width in parts:
+            offsets = range(0, width << n_levels, CACHE_LINE // table.element.size)
+            for offset in offsets[:_MOST_PREFETCHED_LINES]:
+                k.prefetch(table + offset + position * width)
 
     def _descend(self, splits: Value, positions: list[Value], first_bin: Value, n_levels: int) -> list[Value]:
         """Where neighbouring rows end, from where they start."""
