@@ -62,7 +62,9 @@ def _row_writer(
 ) -> MarginWriter:
     ensemble = summer.ensemble
     reader = summer.reader
-    scalar_strategy = Walk(k, reader.core, plan_walks(reader.core.trees)) if has_vectors else summer.strategies.by_row
+    scalar_strategy = (
+        Walk(k, reader.core, plan_walks(reader.core.trees), most_rows=1) if has_vectors else summer.strategies.by_row
+    )
 
     def write_margins(row: Value, hashes: Value, out: Value) -> None:
         sums = outputs.room_for_sums(k, ensemble, out)

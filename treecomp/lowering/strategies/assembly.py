@@ -6,7 +6,7 @@ from functools import cached_property
 from treecomp.ir import Ensemble
 from treecomp.kernel.builder import Builder
 from treecomp.kernel.values import Value
-from treecomp.lowering.blocks import Rows
+from treecomp.lowering.blocks import BLOCK_ROWS, Rows
 from treecomp.lowering.strategies.branches import Branches
 from treecomp.lowering.strategies.lanes import Lanes, Layout
 from treecomp.lowering.strategies.planner import Plan
@@ -35,7 +35,10 @@ class Strategies:
         plan = self._plan.by_row
         if plan is None:
             return Branches(self._k, self._forest)
-        return Lanes(self._k, self._forest, plan) if isinstance(plan, Layout) else Walk(self._k, self._forest, plan)
+        if isinstance(plan, Layout):
+            return Lanes(self._k, self._forest, plan)
+        most_rows = self._plan.stages[0].least_rows - 1 if self._plan.stages else BLOCK_ROWS
+        return Walk(self._k, self._forest, plan, most_rows)
 
     def add_block(self, rows: Rows, margins: Value, scratch: Value) -> None:
         self._add_by(self._stages, rows, margins, scratch)

@@ -66,6 +66,7 @@ class SlicedWork(NamedTuple):
     mask_made: Count = 0
     mask_read: Count = 0
     mask_step: Count = 0  # which makes all of a mask, however few the rows
+    uncached_mask_step: Count = 0  # on top of that, in a tree whose results overflow the first cache
     index_transposed: Count = 0
     uncached_mask: Count = 0  # for all of it
     # Bytes:
@@ -76,34 +77,35 @@ class SlicedWork(NamedTuple):
 
 
 # Nanoseconds for one unit of each kind of work.
-WALK_NS = WalkWork(feature=0.315, step=0.902, step_with_sets=0.314, uncached_step=0.988, addition=0.505)
+WALK_NS = WalkWork(feature=0.366, step=0.854, step_with_sets=0.338, uncached_step=1.05, addition=0.667)
 LANES_NS = LanesWork(
-    search_step=0.75,
-    vector_test=0.61,
-    vector_set_test=1.13,
-    shuffle=0.291,
-    load=0.297,
-    addition=0.701,
-    uncached_line=0.607,
+    search_step=0.702,
+    vector_test=0.533,
+    vector_set_test=1.06,
+    shuffle=0.301,
+    load=0.307,
+    addition=0.83,
+    uncached_line=0.536,
 )
 SLICED_NS = SlicedWork(
-    segment=8.73,
-    search_step=6.15,
-    lookup=0.198,
-    uncached_leaf_line=0.412,
-    far_leaf_line=1.09,
-    twig=0.756,
-    twig_step=0.652,
-    uncached_twig_step=0.667,
-    mask_made=2.3,
-    mask_read=0.381,
-    mask_step=1.14,
-    index_transposed=9.26,
-    uncached_mask=0.217,
-    list_pass=6.5,
-    step_read=0.565,
-    vector_step=0.239,
-    uncached_slot_line=0.478,
+    segment=8.61,
+    search_step=6.19,
+    lookup=0.181,
+    uncached_leaf_line=0.4,
+    far_leaf_line=0.434,
+    twig=0.751,
+    twig_step=0.641,
+    uncached_twig_step=0.562,
+    mask_made=2.43,
+    mask_read=0.384,
+    mask_step=0.924,
+    uncached_mask_step=1.7,
+    index_transposed=9.52,
+    uncached_mask=0.271,
+    list_pass=6.75,
+    step_read=0.548,
+    vector_step=0.256,
+    uncached_slot_line=0.497,
 )
 
 # These shape the counts of work. The fit takes them as given.
@@ -113,7 +115,9 @@ _L1_BYTES = 2**15
 _L2_BYTES = 2**19
 _L3_BYTES = 2**23  # that one core can count on
 _CACHED_NODES = 2**14  # each brings along others in its cache line
-_ADDITIONS_PER_LINEAR_TERM = 4
+_ADDITIONS_PER_LINEAR_TERM = 3
+_SLICED_ADDITIONS_PER_LINEAR_TERM = 9  # every row makes a pass for each feature that any leaf reads
+_OUTPUTS_PER_ADDITION = 4  # of a lone row, which adds wide leaves by vectors
 _SEARCH_SETUP_STEPS = 2  # loading a value and storing its bins
 _LEAST_LOOKED_UP_ROWS = 16
 _VECTORS_PER_STEP_READ = 4
@@ -132,7 +136,7 @@ def walk_work(forest: Ensemble, binning: Binning, plan: WalkPlan, n_rows: Array)
         step=n_steps + n_rows * has_sets * bits_for(binning.n_bins_with_missing).sum(),
         step_with_sets=n_steps * has_sets,
         uncached_step=n_rows * np.partition(plan.shares, n_uncached)[:n_uncached].sum() if n_uncached else 0,
-        addition=n_rows * len(forest.trees) * _additions_per_tree(forest, by_vectors=True),
+        addition=n_rows * len(forest.trees) * _additions_per_tree(forest, is_sliced=False),
     )
 
 
@@ -149,7 +153,7 @@ def lanes_work(forest: Ensemble, binning: Binning, layout: Layout, target: Targe
         vector_set_test=n_vectors if len(binning.sets) else 0,
         shuffle=0 if loads else n_vectors * lookup_pieces(target, U8, layout.row_bytes.count),
         load=n_rows * n_tests if loads else 0,
-        addition=n_rows * len(trees) * _additions_per_tree(forest, by_vectors=True),
+        addition=n_rows * len(trees) * _additions_per_tree(forest, is_sliced=False),
         uncached_line=n_rows * n_lines * _uncached_share(N_STEP_FIELDS * n_tests + leaf_bytes),
     )
 
@@ -175,7 +179,8 @@ class SlicingCosts:
         n_splits = self._crown_splits(twig_levels)
         heights = (tree_heights(trees) - twig_levels).clip(0)
         reads = mask_reads(heights, n_splits + 1, trees.is_symmetric)
-        n_steps = (n_splits - 1).clip(0)[reads.argmin(axis=0) == Form.ORDERED].sum()
+        tree_steps = (n_splits - 1).clip(0)[reads.argmin(axis=0) == Form.ORDERED]
+        n_steps = tree_steps.sum()
         # A test is in the crowns unless all the splits that share it are in twigs.
         n_tests = len(self.binning.edges.values) + len(self.binning.sets)
         share_in_twigs = 1 - n_splits.sum() / max(1, len(trees.splits))
@@ -186,6 +191,7 @@ class SlicingCosts:
             mask_made=n_parts * n_masks,
             mask_read=n_parts * (reads.min(axis=0).sum() - MASKS_PER_STEP * n_steps),
             mask_step=ceil_div(BLOCK_ROWS, 8 * self.target.vector_bytes) * _time_of_width(self.target) * n_steps,
+            uncached_mask_step=tree_steps @ _uncached_share(tree_steps * BLOCK_ROWS / 8, _L1_BYTES),
             index_transposed=n_parts * len(trees),
             uncached_mask=n_uses * _uncached_share(n_masks * BLOCK_ROWS / 8),
         )
@@ -222,7 +228,7 @@ class SlicingCosts:
         table_bits = bits_for(self._crown_splits(twig_levels) + 1)
         has_twigs = twig_levels.any() or table_bits.max() > INDEX_BITS
         lookup_costs = np.array([lookup_cost(target, element, 2**bits) for bits in range(INDEX_BITS + 1)])
-        n_looked_up = np.maximum(n_rows, _LEAST_LOOKED_UP_ROWS) * _additions_per_tree(forest, by_vectors=False)
+        n_looked_up = np.maximum(n_rows, _LEAST_LOOKED_UP_ROWS) * _additions_per_tree(forest, is_sliced=True)
         leaf_bytes = element.size * forest.trees.leaf_width + U32.size * twig_levels.any()
         table_bytes = float(np.mean(2.0 ** (table_bits + twig_levels))) * leaf_bytes
         twig_bytes = float(np.mean(2.0**twig_levels)) * leaf_bytes
@@ -246,11 +252,12 @@ def _time_of_width(target: Target) -> float:
     return float((target.vector_bytes / _FITTED_VECTOR_BYTES) ** _POWER_OF_WIDTH)
 
 
-def _additions_per_tree(forest: Ensemble, by_vectors: bool) -> float:
+def _additions_per_tree(forest: Ensemble, is_sliced: bool) -> float:
     trees = forest.trees
-    count = float(ceil_div(trees.leaf_width, 4) if by_vectors else trees.leaf_width)
+    count = float(trees.leaf_width if is_sliced else ceil_div(trees.leaf_width, _OUTPUTS_PER_ADDITION))
     if linear := trees.nodes.linear:
-        count += _ADDITIONS_PER_LINEAR_TERM * float(linear.features.lengths[trees.leaves].mean())
+        per_term = _SLICED_ADDITIONS_PER_LINEAR_TERM if is_sliced else _ADDITIONS_PER_LINEAR_TERM
+        count += per_term * float(linear.features.lengths[trees.leaves].mean())
     return count
 
 

@@ -27,6 +27,7 @@ SIZES = np.arange(1, BLOCK_ROWS + 1)
 _WEIGHTS = 1 / SIZES + 4 * (SIZES == BLOCK_ROWS)
 # Estimates can be a fifth off, and whole blocks are measured to be quicker by bits for nearly every model.
 _DOUBT_OF_BYTES = np.where(SIZES == BLOCK_ROWS, 1.2, 1)
+_DOUBT_OF_WALKS = 1.12  # their times depend on the rows and on what else is in the cache, and those of lanes do not
 _COST_OF_CODE = 0.005  # a strategy must save this share of the time on average, to be worth compiling
 _COST_OF_TABLES = 0.01  # and this much more, if it needs leaf tables of its own
 
@@ -79,7 +80,7 @@ def choose(forest: Ensemble, strategy: StrategyName, target: Target) -> Plan:
     row_ns = costs.nanoseconds(costs.walk_work(forest, binning, walks, SIZES), costs.WALK_NS)
     if layout:
         lanes_ns = costs.nanoseconds(costs.lanes_work(forest, binning, layout, target, SIZES), costs.LANES_NS)
-        if lanes_ns[0] < row_ns[0]:
+        if lanes_ns[0] < _DOUBT_OF_WALKS * row_ns[0]:
             by_row, row_ns = layout, lanes_ns
     return Plan(by_row, _best_stages(row_ns, slicing_costs), binning)
 

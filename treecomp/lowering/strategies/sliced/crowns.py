@@ -10,7 +10,7 @@ import numpy as np
 
 from treecomp.ir import LEAF, Array, Trees
 
-MOST_TWIG_LEVELS = 5  # twigs are padded to their full height, so higher ones would take too much memory
+MOST_TWIG_LEVELS = 4  # twigs are padded to their full height, so higher ones would take too much memory
 _TOO_HIGH = MOST_TWIG_LEVELS + 1
 
 

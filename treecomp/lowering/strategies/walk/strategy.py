@@ -20,15 +20,18 @@ from treecomp.lowering.shapes import category_splits
 from treecomp.lowering.strategies.leaves import LeafAdder
 from treecomp.lowering.strategies.walk.nodes import NodeTable, Tests, node_positions, tests_as_sets
 from treecomp.lowering.strategies.walk.schedule import Schedule, WalkPlan
-from treecomp.lowering.strategies.walk.walker import GROUP, MOST_WALKS, Walker
+from treecomp.lowering.strategies.walk.walker import GROUP, MOST_WALKS, WALK_BITS, Walker
 
-_MOST_TILE_BYTES = 2**14  # of its bins, which should stay in the L1 cache
-_MOST_TILE_ROWS = 64
-_LEAST_SUMS_ALONE = 256  # with so many leaf values to add, a lone row fills its list, or adds by vectors
+_MOST_TILE_BYTES = 2**18  # of its bins, which should stay in the second-level cache
+_LEAST_TILE_ROWS = 16  # that are worth the code for tiles
+# A lone row adds wide leaves by vectors, which beats a tile if it also has trees enough to fill a list.
+_NARROW_LEAF = 2
+_FEW_TREES = 32
 
 
 class Walk:
-    def __init__(self, k: Builder, forest: Ensemble, plan: WalkPlan) -> None:
+    def __init__(self, k: Builder, forest: Ensemble, plan: WalkPlan, most_rows: int) -> None:
+        """It is given no block of more than `most_rows`."""
         trees = forest.trees
         self._k = k
         self._forest = forest
@@ -40,9 +43,9 @@ class Walk:
         self._lists_for = functools.cache(lambda type: _Lists(k, forest, type, self._bins, position, plan.schedule))
 
         row_bytes = self._bins.n_slots * (self._bins.type.size if isinstance(self._bins, RowBins) else U32.size)
-        self._tile_rows = min(_MOST_TILE_ROWS, _MOST_TILE_BYTES // row_bytes // GROUP * GROUP)
-        if len(trees) * trees.leaf_width >= _LEAST_SUMS_ALONE:
-            self._tile_rows = 0
+        tile_rows = min(MOST_WALKS, _MOST_TILE_BYTES // row_bytes // GROUP * GROUP)
+        gains_by_tiles = trees.leaf_width <= _NARROW_LEAF or len(trees) <= _FEW_TREES
+        self._tile_rows = tile_rows if gains_by_tiles and min(tile_rows, most_rows) >= _LEAST_TILE_ROWS else 0
 
     def add_block(self, rows: Rows, margins: Value, scratch: Value) -> None:
         """Whole groups of rows go in tiles, if that is quicker, and the others as lone rows."""
@@ -153,17 +156,18 @@ class _Lists:
         n_trees = len(self._forest.trees)
         n_features = len(self._forest.features)
         outputs = k.indices("tree_outputs", self._forest.trees.first_output[self._leaves.order])
-        trees_that_fit = k.indices("trees_that_fit", MOST_WALKS // np.arange(_MOST_TILE_ROWS + 1).clip(1))  # by rows
+        trees_that_fit = k.indices("trees_that_fit", MOST_WALKS // np.arange(MOST_WALKS + 1).clip(1))  # by rows
 
         @k.function(x=Pointer(self.x_type), bins=Pointer(self.bin_type), n_rows=INDEX, margins=self._margins_type)
         def walk_tile(x: Value, bins: Value, n_rows: Value, margins: Value) -> None:
             """Sends a tile of rows down a few trees at a time."""
             reached = k.array("reached", U32, MOST_WALKS)
-            offsets = k.array("offsets", U32, MOST_WALKS)
+            tags = k.array("tags", U32, MOST_WALKS)
             at_once = k.let("at_once", smaller(trees_that_fit.index(n_rows), n_trees))
             for tree in k.loop("tree", at_once):
                 for row in k.loop("row", n_rows):
-                    k.store(offsets + (tree * n_rows + row), (row * self._n_slots).to(U32))
+                    walk = k.let("walk", tree * n_rows + row)
+                    k.store(tags + walk, ((row * self._n_slots) << WALK_BITS | walk).to(U32))
 
             first = k.variable("first", 0)
             for _ in k.loop("chunk", n_trees + 1):
@@ -173,7 +177,7 @@ class _Lists:
                     root = k.let("root", self._roots[first + tree])
                     for row in k.loop("row", n_rows):
                         k.store(reached + (tree * n_rows + row), root)
-                self._walker.finish(bins, reached, count * n_rows, offsets)
+                self._walker.finish(bins, reached, count * n_rows, tags)
                 for tree in k.loop("tree", count):
                     tree_margins = k.let("tree_margins", margins + outputs.index(first + tree) * STRIDE)
                     cells = k.let("cells", reached + tree * n_rows)
