@@ -3,9 +3,9 @@
 import functools
 import json
 import os
+import shlex
 import subprocess
 import sys
-import venv
 from pathlib import Path
 
 import numpy as np
@@ -14,8 +14,9 @@ import threadpoolctl
 from benchmarks.timing import best_seconds
 from benchmarks.workloads import FOLDER
 
-# lleaves needs an llvmlite that is too old for treecomp, so it runs in an environment of its own.
+# lleaves needs an llvmlite and a Python that are too old for treecomp, so it runs in an environment of its own.
 LLEAVES = FOLDER.parent / "lleaves"
+LLEAVES_PYTHON = "python3.12"
 LLEAVES_MOST_SPLITS = 25_000  # it compiles 15,000 splits in under a minute, but 76,000 in no less than nine
 
 
@@ -210,7 +211,8 @@ def lleaves_times(workload, rows, sizes, threads=1):
         raise UnableError("it would take many minutes to compile")
     python = LLEAVES / "bin" / "python"
     if not (LLEAVES / "ready").exists():
-        venv.create(LLEAVES, with_pip=True)
+        if subprocess.run(f"{LLEAVES_PYTHON} -m venv {shlex.quote(str(LLEAVES))}", shell=True).returncode:
+            raise UnableError(f"it needs {LLEAVES_PYTHON}")
         subprocess.run(
             [python, "-m", "pip", "install", "-q", "lleaves", "llvmlite<0.44"], check=True, stdout=sys.stderr
         )

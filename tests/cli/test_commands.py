@@ -80,7 +80,7 @@ def test_inspect_describes_and_draws(run):
         "splits",
         pytest.approx(1),
     )
-    assert report["strategy"].startswith("bitsliced")
+    assert "bitsliced from" in report["strategy"]
     assert run("inspect --tree 2 --format dot --max-depth 1", path) == treecomp.to_dot(path, 2, max_depth=1)
 
 
@@ -107,9 +107,10 @@ def test_check_takes_a_file_of_rows_and_fails_on_a_difference(run, monkeypatch):
 
 def test_bench_times_both(run, monkeypatch):
     monkeypatch.setattr("treecomp.cli.checking._SECONDS", 0)
-    report = json.loads(run("bench --json", ZOO / "lgb47_binary/model.txt"))
+    report = json.loads(run("bench --json --cpu portable", ZOO / "lgb47_binary/model.txt"))
     assert [row[0] for row in report["microseconds_a_call"]["rows"]] == [1, 100, 20_000]
     assert report["compared_with"].startswith("LightGBM")
+    assert report["cpu"] == "portable"
 
 
 def test_help_loads_nothing_heavy():

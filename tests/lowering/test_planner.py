@@ -21,12 +21,12 @@ def choice(n_trees, depth, target=AVX2, width=1):
     return choose(forest, "auto", target)
 
 
-def test_many_small_trees_take_the_lanes_then_bytes_and_then_bits():
-    plan = choice(300, 6)
+def test_many_small_trees_take_the_lanes_for_a_few_rows_and_are_sliced_whole_for_more():
+    plan = choice(300, 4)
     assert isinstance(plan.by_row, Layout)
-    assert [stage.slicing for stage in plan.stages] == ["bytesliced", "bitsliced"]
-    assert 1 < plan.stages[0].least_rows < 16 < plan.stages[1].least_rows < 256
-    assert not plan.stages[1].twig_levels.any()
+    assert 4 < plan.stages[0].least_rows < 32
+    assert plan.stages[-1].slicing == "bitsliced"
+    assert not plan.stages[-1].twig_levels.any()
 
 
 def test_a_cpu_without_byte_shuffles_walks_and_slices_bits():
@@ -37,7 +37,7 @@ def test_a_cpu_without_byte_shuffles_walks_and_slices_bits():
 
 def test_deep_trees_have_their_last_levels_walked():
     plan = choice(30, 11)
-    assert plan.stages
+    assert [stage.slicing for stage in plan.stages] == ["bytesliced", "bitsliced"]
     assert all(stage.twig_levels.min() >= 2 for stage in plan.stages)
 
 

@@ -61,12 +61,17 @@ def to_float32(parsed: Array) -> Array:
     return nudged.astype(np.float32)
 
 
-def joined(arrays: Sequence[Array], lengths: Iterable[int], field: str) -> Array:
+def joined(arrays: Sequence[Array], lengths: Array, field: str) -> Array:
     """One field of every tree, back to back."""
-    for tree, (array, length) in enumerate(zip(arrays, lengths, strict=True)):
-        if len(array) != length:
-            raise ModelError(f"the model is damaged: tree {tree} has {len(array)} entries in {field}, not {length}")
+    check_lengths(np.array([len(array) for array in arrays]), lengths, field)
     return np.concatenate(arrays) if arrays else np.empty(0, np.int64)
+
+
+def check_lengths(found: Array, expected: Array, field: str) -> None:
+    """Of a field's list in each tree."""
+    for tree in np.flatnonzero(found != expected)[:1]:
+        fault = f"tree {tree} has {found[tree]} entries in {field}, not {expected[tree]}"
+        raise ModelError(f"the model is damaged: {fault}")
 
 
 def bitset_members(words: Array) -> Array:

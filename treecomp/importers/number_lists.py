@@ -9,11 +9,13 @@ from typing import Any, Literal
 import numpy as np
 import simdjson
 
-from treecomp.ir import Array
+from treecomp.ir import Array, Ragged
+from treecomp.ir.arrays import starts_of
 
 type Kind = Literal["i", "d"]  # integers or floats, as simdjson names them
 
 _DTYPES = {"i": np.int64, "d": np.float64}
+_REFUSALS = RuntimeError, TypeError, ValueError
 _PLACEHOLDER = {"\0": "list"}
 
 
@@ -26,14 +28,30 @@ class ListParser:
     def parse(self, text: bytes | memoryview, kind: Kind) -> Array | None:
         """A JSON list, or None if it holds anything but finite numbers of that kind. Integers come in a narrow type."""
         try:
-            parsed: Any = self._parser.parse(text)
-            numbers = np.frombuffer(parsed.as_buffer(of_type=kind), _DTYPES[kind])
-        except RuntimeError, TypeError, ValueError:
+            return _flattened(self._parser.parse(text), kind)
+        except _REFUSALS:
             return None
-        if kind == "i" and len(numbers):
-            largest_magnitude = max(int(numbers.max()), ~int(numbers.min()))
-            return numbers.astype(np.min_scalar_type(~largest_magnitude))
-        return numbers
+
+    def parse_lines(self, text: bytes, kind: Kind) -> Ragged | None:
+        """The same for a list on each line, with one blank between numbers."""
+        if b"," in text or b"[" in text:
+            return None
+        as_json = bytearray(b"[[%b]]" % text.replace(b"\n", b"],["))
+        characters = np.frombuffer(as_json, np.uint8)
+        characters += (characters == ord(" ")) * np.uint8(ord(",") - ord(" "))  # several times as fast as `replace`
+        try:
+            lists: Any = self._parser.parse(as_json)
+            return Ragged(_flattened(lists, kind), starts_of([len(numbers) for numbers in lists]))
+        except _REFUSALS:
+            return None
+
+
+def _flattened(parsed: Any, kind: Kind) -> Array:
+    numbers = np.frombuffer(parsed.as_buffer(of_type=kind), _DTYPES[kind])
+    if kind == "i" and len(numbers):
+        largest_magnitude = max(int(numbers.max()), ~int(numbers.min()))
+        return numbers.astype(np.min_scalar_type(~largest_magnitude))
+    return numbers
 
 
 def parse_json(content: bytes, kind_of_key: Mapping[str, Kind]) -> Any:

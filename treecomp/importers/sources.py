@@ -71,9 +71,9 @@ def model_bytes(path: Path) -> bytes:
             from treecomp.importers import archives  # on demand, since tarfile is slow to import
 
             path = archives.path_in_folder(path)
-        Limit.FILE_BYTES.check(path.stat().st_size)
+        size = Limit.FILE_BYTES.check(path.stat().st_size)
         with path.open("rb") as stream:
-            return _unpacked(_read(stream))
+            return _unpacked(_read(stream, size))
     except OSError as error:
         raise ModelError(f"the file cannot be read: {error.strerror}") from None
 
@@ -96,14 +96,14 @@ def _blamed_on(name: str) -> Iterator[None]:
         raise ModelError(f"{name}: the model is damaged or cut off: {error}") from error
 
 
-def _read(stream: IO[bytes]) -> bytes:
-    """In chunks, since a pipe does not tell its size."""
+def _read(stream: IO[bytes], size: int = 0) -> bytes:
+    """In chunks, since a pipe does not tell its size. A file that does is one chunk, which need not be copied again."""
     chunks = []
     n_bytes = 0
     try:
         if isinstance(stream.read(0), str):
             raise ModelError('the file is open as text; open it with "rb"')
-        while chunk := stream.read(_CHUNK_BYTES):
+        while chunk := stream.read(max(size - n_bytes, _CHUNK_BYTES)):
             n_bytes = Limit.FILE_BYTES.check(n_bytes + len(chunk))
             chunks.append(chunk)
     except (EOFError, OSError, ValueError, zlib.error) as error:  # a stream may be closed, or may itself decompress

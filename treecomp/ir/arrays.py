@@ -80,6 +80,12 @@ class Ragged:
         return cls(values, starts_of([len(items) for items in lists]))
 
     @classmethod
+    def joined(cls, parts: Sequence[Ragged]) -> Self:
+        """The lists of one part after another."""
+        values = np.concatenate([part.values for part in parts])
+        return cls(frozen(values), frozen(starts_of(np.concatenate([part.lengths for part in parts]))))
+
+    @classmethod
     def grouped(cls, values: Array, owners: Array, count: int) -> Self:
         """`count` lists, with each value in its owner's, in the order given."""
         starts = starts_of(np.bincount(owners, minlength=count))

@@ -88,9 +88,7 @@ class Nodes:
         arrays = {name: np.concatenate([getattr(part, name) for part in parts]) for name in names}
         if all(part.number is not None for part in parts):
             arrays["number"] = np.concatenate([part.number for part in parts if part.number is not None])
-        lengths = np.concatenate([part.codes.lengths for part in parts])
-        codes = Ragged(np.concatenate([part.codes.values for part in parts]), starts_of(lengths))
-        return cls(**arrays, codes=codes, linear=None)
+        return cls(**arrays, codes=Ragged.joined([part.codes for part in parts]), linear=None)
 
     def take(self, indices: Array) -> Self:
         arrays = {name: array for name, array in vars(self).items() if isinstance(array, np.ndarray)}

@@ -14,11 +14,10 @@ from treecomp.importers.lightgbm.model import (
     FeatureInfo,
     MissingType,
     Model,
-    Tree,
+    TreeLists,
     decision_type,
 )
-from treecomp.ir import Array, Ensemble
-from treecomp.ir.arrays import starts_of
+from treecomp.ir import Array, Ensemble, Ragged
 
 _SPLIT_FIELDS = {
     *("split_index", "split_feature", "split_gain", "threshold", "decision_type", "default_left", "missing_type"),
@@ -32,7 +31,7 @@ _INFINITY = 1e300  # as a dump writes it
 def from_dump(dump: Json) -> Ensemble:
     if "average_output" not in dump:
         raise ModelError("dump_model left out the objective before LightGBM 2.2.3; pass the file from save_model")
-    trees = [_tree(tree["tree_structure"]) for tree in dump["tree_info"]]
+    trees = _tree_lists([_tree(tree["tree_structure"]) for tree in dump["tree_info"]])
     names = dump["feature_names"]
     if "feature_infos" in dump:
         feature_infos = [_feature_info(dump["feature_infos"].get(name)) for name in names]
@@ -43,18 +42,22 @@ def from_dump(dump: Json) -> Ensemble:
     return to_forest(Model.of(dump, names, feature_infos, trees))
 
 
+def _tree_lists(trees: list[dict[str, Array]]) -> TreeLists:
+    dtypes = {name: values.dtype for tree in trees for name, values in tree.items()}
+    fields = {name: Ragged.of([tree.get(name, ()) for tree in trees], dtype) for name, dtype in dtypes.items()}
+    return TreeLists(len(trees), fields)
+
+
 def _feature_info(entry: Json | None) -> FeatureInfo | None:
     if not entry:
         return None
     return FeatureInfo(float(entry["min_value"]), float(entry["max_value"]), is_categorical=bool(entry["values"]))
 
 
-def _infos_from_splits(trees: list[Tree], n_columns: int) -> list[FeatureInfo | None]:
+def _infos_from_splits(trees: TreeLists, n_columns: int) -> list[FeatureInfo | None]:
     """Dumps from before 3.0 have no ranges. Without labels to place, it is enough to know the categorical columns."""
-    categorical: set[int] = set()
-    for tree in trees:
-        by_category = DecisionTypes.unpack(tree["decision_type"]).by_category
-        categorical.update(tree["split_feature"][by_category].tolist())
+    by_category = DecisionTypes.unpack(trees["decision_type"].values).by_category
+    categorical = set(trees["split_feature"].values[by_category].tolist())
     any_codes = FeatureInfo(0, np.inf, is_categorical=True)
     return [any_codes if column in categorical else None for column in range(n_columns)]
 
@@ -75,7 +78,7 @@ class _NodeLists:
         return len(self.splits) - 1
 
 
-def _tree(root: Json) -> Tree:
+def _tree(root: Json) -> dict[str, Array]:
     nodes = _NodeLists()
     nodes.add(root)
     fields: dict[str, list[Any]] = {"decision_type": [], "left_child": [], "right_child": []}
@@ -98,7 +101,7 @@ def _tree(root: Json) -> Tree:
     tree = {name: (integers if name in INTEGER_FIELDS else floats)(values, name) for name, values in fields.items()}
     tree["threshold"] = threshold
     tree["codes"] = integers([code for codes in code_sets for code in codes], "threshold")
-    tree["code_starts"] = starts_of([len(codes) for codes in code_sets])
+    tree["set_sizes"] = np.array([len(codes) for codes in code_sets], np.int64)
     return tree
 
 

@@ -4,9 +4,9 @@ from dataclasses import dataclass
 from enum import IntEnum
 from typing import Any, Self
 
-from treecomp.importers.fields import Json, refuse_unknown
+from treecomp.importers.fields import Json, check_lengths, refuse_unknown
 from treecomp.importers.lightgbm.releases import UNVERSIONED
-from treecomp.ir import Array
+from treecomp.ir import Array, Ragged
 from treecomp.ir.arrays import require
 
 INTEGER_FIELDS = {
@@ -24,9 +24,28 @@ _BY_CATEGORY = 1
 _DEFAULT_LEFT = 2
 _MISSING_TYPE_SHIFT = 2
 
-# The fields above, by name. A child that is negative is the leaf `~child`. A category split's threshold is the number
-# of its set, and the sets are in two more fields: `codes`, and `code_starts`.
-Tree = dict[str, Array]
+
+@dataclass(frozen=True)
+class TreeLists:
+    """The fields above by name, each with a list for every tree, which is empty if that tree lacks the field.
+
+    A child that is negative is the leaf `~child`. A category split's threshold is the number of its set within its
+    tree, and the sets are in two more fields: `codes`, and `set_sizes`.
+    """
+
+    n_trees: int
+    fields: dict[str, Ragged]
+
+    def __len__(self) -> int:
+        return self.n_trees
+
+    def __getitem__(self, name: str) -> Ragged:
+        return self.fields.get(name) or Ragged.empty(self.n_trees)
+
+    def joined(self, name: str, lengths: Array) -> Array:
+        """One field of every tree, back to back. Integers may be of a narrow type."""
+        check_lengths(self[name].lengths, lengths, name)
+        return self[name].values
 
 
 class MissingType(IntEnum):
@@ -77,13 +96,13 @@ class Model:
     n_outputs: int
     objective: str
     is_random_forest: bool
-    trees: list[Tree]
+    trees: TreeLists
     declared_categorical: tuple[int, ...] = ()  # the columns that the parameters call so, if the file has those
     # Before 2.2.3 a random forest's leaves are outputs, so their mean is not transformed. None if the file cannot say.
     leaves_are_outputs: bool | None = False
 
     @classmethod
-    def of(cls, header: Json, names: list[str], feature_infos: list[FeatureInfo | None], trees: list[Tree]) -> Self:
+    def of(cls, header: Json, names: list[str], feature_infos: list[FeatureInfo | None], trees: TreeLists) -> Self:
         refuse_unknown(header, _HEADER_FIELDS, "the header")
         n_columns = int(header["max_feature_idx"]) + 1
         n_outputs = int(header["num_tree_per_iteration"])

@@ -7,22 +7,25 @@ the training parameters and the labels of pandas categories.
 import codecs
 import json
 import re
+from collections.abc import Iterator
 from dataclasses import replace
-from itertools import pairwise
+from itertools import batched, pairwise
 
 import numpy as np
 
 from treecomp.errors import ModelError
 from treecomp.importers.fields import BITSET_WORD_BITS, bitset_members, refuse_unknown
-from treecomp.importers.lightgbm.model import FLOAT_FIELDS, INTEGER_FIELDS, FeatureInfo, Model, Tree
+from treecomp.importers.lightgbm.model import FLOAT_FIELDS, INTEGER_FIELDS, FeatureInfo, Model, TreeLists
 from treecomp.importers.lightgbm.releases import UNVERSIONED
 from treecomp.importers.number_lists import ListParser
-from treecomp.ir import Array
+from treecomp.ir import Ragged
 from treecomp.ir.arrays import require
 
-_UNUSED_FIELDS = {"Tree", "num_cat", "leaf_weight", "internal_weight", "shrinkage"}
+_NUMBER_FIELDS = INTEGER_FIELDS | FLOAT_FIELDS
+_TREE_FIELDS = _NUMBER_FIELDS | {"Tree", "num_cat", "leaf_weight", "internal_weight", "shrinkage"}
+_LONGEST_KEY = 100
+_TREES_AT_ONCE = 64
 _ENDS_OF_TREES = (b"\nend of trees", b"\nfeature importances:")  # before 2.2, the importances come straight after
-_TO_JSON = bytes.maketrans(b" ,[", b",??")  # a comma or a bracket in the text is damage
 _START_OF_TREE = b"\nTree="
 
 
@@ -30,12 +33,11 @@ def parse_text(content: bytes) -> Model:
     content = content.replace(b"\r", b"\n")
     body_size, trailer = _body_size_and_trailer(content)
     starts = _block_starts(content, body_size)
-    blocks = (_key_values(content[start:stop]) for start, stop in pairwise([*starts, body_size]))
-    header = {key: value.decode() for key, value in next(blocks).items()}
+    blocks = (_key_values(content, start, stop) for start, stop in pairwise([*starts, body_size]))
+    header = {key: str(value, "utf-8").strip(" \t") for key, value in next(blocks).items()}
     if "tree_sizes" in header:
         require(len(header["tree_sizes"].split()) == len(starts) - 1, "its counts of trees disagree")
-    parser = ListParser()
-    trees = [_tree(block, number, parser) for number, block in enumerate(blocks)]
+    trees = _tree_lists(blocks, n_trees=len(starts) - 1)
 
     labels_line = re.search(r"^pandas_categorical:(.*)", trailer, re.MULTILINE)
     as_in_dump = {
@@ -66,10 +68,19 @@ def _block_starts(content: bytes, size: int) -> list[int]:
     return starts
 
 
-def _key_values(block: bytes) -> dict[str, bytes]:
-    lines = [line.partition(b"=") for line in block.split(b"\n") if line.strip()]
-    fields = {key.strip().decode(): value.strip(b" \t") for key, _, value in lines}
-    require(len(fields) == len(lines), "a field is given twice")
+def _key_values(content: bytes, start: int, stop: int) -> dict[str, memoryview]:
+    """Of the lines between two places. The values are not copied."""
+    whole = memoryview(content)
+    fields = {}
+    while start < stop:
+        end = content.find(b"\n", start)  # the line that ends the trees follows, so there is one
+        key, _, _ = content[start : min(end, start + _LONGEST_KEY)].partition(b"=")
+        name = key.strip().decode()
+        if name or content[start:end].strip():
+            if name in fields:
+                raise ModelError("the model is damaged: a field is given twice")
+            fields[name] = whole[start + len(key) + 1 : end]
+        start = end + 1
     return fields
 
 
@@ -93,38 +104,53 @@ def _leaves_are_outputs(model: Model, trailer: str) -> bool | None:
     return None if is_from_2_2 else True
 
 
-def _tree(block: dict[str, bytes], number: int, parser: ListParser) -> Tree:
+def _tree_lists(blocks: Iterator[dict[str, memoryview]], n_trees: int) -> TreeLists:
+    """Each field is parsed for many trees at once."""
+    parser = ListParser()
+    parts: dict[str, list[Ragged]] = {name: [] for name in sorted(_NUMBER_FIELDS)}
+    for numbered in batched(enumerate(blocks), _TREES_AT_ONCE, strict=False):
+        for number, block in numbered:
+            _check_block(block, number)
+        for name, its_parts in parts.items():
+            its_parts.append(_numbers(name, [block.get(name, b"") for _, block in numbered], parser))
+    trees = TreeLists(n_trees, {name: Ragged.joined(parts.pop(name)) for name in list(parts) if n_trees})
+    return replace(trees, fields=trees.fields | _category_sets(trees))
+
+
+def _check_block(block: dict[str, memoryview], number: int) -> None:
     if "leaf_parent" in block:
         raise ModelError(
             "LightGBM 2.0.6 or older wrote this, and later releases changed what its trees mean; train the model again"
         )
-    refuse_unknown(block, INTEGER_FIELDS | FLOAT_FIELDS | _UNUSED_FIELDS, f"tree {number}")
-    require(block["Tree"] == b"%d" % number, f"tree {number} is out of order")
-    tree = {name: _numbers(name, text, parser) for name, text in block.items() if name not in _UNUSED_FIELDS}
-    tree["codes"], tree["code_starts"] = _category_sets(tree, number)
-    return tree
+    refuse_unknown(block, _TREE_FIELDS, f"tree {number}")
+    if bytes(block["Tree"]).strip() != b"%d" % number:
+        raise ModelError(f"the model is damaged: tree {number} is out of order")
 
 
-def _numbers(name: str, text: bytes, parser: ListParser) -> Array:
+def _numbers(name: str, texts: list[memoryview | bytes], parser: ListParser) -> Ragged:
+    if not any(texts):
+        return Ragged.empty(len(texts), np.int8)
     are_integers = name in INTEGER_FIELDS
-    numbers = parser.parse(b"[%b]" % text.translate(_TO_JSON), "i" if are_integers else "d")
+    numbers = parser.parse_lines(b"\n".join(texts), "i" if are_integers else "d")
     if numbers is None:  # LightGBM also writes what JSON has no form for: inf, nan, and blanks between linear leaves
-        return np.array(text.decode().split(), np.int64 if are_integers else np.float64)
+        dtype = np.int64 if are_integers else np.float64
+        return Ragged.of([str(text, "utf-8").split() for text in texts], dtype)
     return numbers
 
 
-def _category_sets(tree: Tree, number: int) -> tuple[Array, Array]:
-    """The codes of every set, and where each set starts among them. The text has bit sets, back to back."""
-    if "cat_threshold" not in tree and "cat_boundaries" not in tree:
-        return np.empty(0, np.int64), np.zeros(1, np.int64)
-    words = tree["cat_threshold"].astype(np.int64)
-    word_starts = tree["cat_boundaries"].astype(np.int64)
-    spans_words = word_starts[0] == 0 and word_starts[-1] == len(words) and np.all(np.diff(word_starts) >= 0)
-    fits_a_word = (words >= 0) & (words < 2**BITSET_WORD_BITS)
-    require(spans_words and np.all(fits_a_word), f"a category set of tree {number} is out of range")
+def _category_sets(trees: TreeLists) -> dict[str, Ragged]:
+    """The fields `codes` and `set_sizes`. The text has each tree's bit sets back to back, and where each starts."""
+    all_words, all_starts = trees["cat_threshold"], trees["cat_boundaries"]
+    codes, set_sizes = [np.empty(0, np.int64)] * len(trees), [np.empty(0, np.int64)] * len(trees)
+    for tree in np.flatnonzero(all_words.lengths + all_starts.lengths).tolist():
+        words = all_words[tree].astype(np.int64)
+        word_starts = all_starts[tree].astype(np.int64)
+        spans_words = word_starts[0] == 0 and word_starts[-1] == len(words) and np.all(np.diff(word_starts) >= 0)
+        fits_a_word = (words >= 0) & (words < 2**BITSET_WORD_BITS)
+        require(spans_words and np.all(fits_a_word), f"a category set of tree {tree} is out of range")
 
-    set_bits = bitset_members(words)
-    bit_starts = BITSET_WORD_BITS * word_starts
-    code_starts = np.searchsorted(set_bits, bit_starts)
-    start_of_bitset = np.repeat(bit_starts[:-1], np.diff(code_starts))
-    return set_bits - start_of_bitset, code_starts
+        set_bits = bitset_members(words)
+        bit_starts = BITSET_WORD_BITS * word_starts
+        set_sizes[tree] = np.diff(np.searchsorted(set_bits, bit_starts))
+        codes[tree] = set_bits - np.repeat(bit_starts[:-1], set_sizes[tree])
+    return {"codes": Ragged.of(codes, np.int64), "set_sizes": Ragged.of(set_sizes, np.int64)}

@@ -8,8 +8,8 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import DTypeLike
 
-from treecomp.importers.fields import damaged_or_newer, joined
-from treecomp.importers.lightgbm.model import DecisionTypes, MissingType, Tree
+from treecomp.importers.fields import damaged_or_newer
+from treecomp.importers.lightgbm.model import DecisionTypes, MissingType, TreeLists
 from treecomp.ir import LEAF, Array, Features, LinearLeaves, Nodes, Ragged, Trees
 from treecomp.ir.arrays import frozen, places, ranked, require, starts_of
 from treecomp.ir.limits import Limit
@@ -19,9 +19,9 @@ from treecomp.ir.trees import level_order
 class _Numbering:
     """Where each tree's splits and leaves lie among the nodes of all trees."""
 
-    def __init__(self, trees: list[Tree]) -> None:
+    def __init__(self, trees: TreeLists) -> None:
         self.trees = trees
-        self.leaves_per_tree = np.array([tree["num_leaves"].item() for tree in trees], np.int64)
+        self.leaves_per_tree = trees.joined("num_leaves", np.ones(len(trees), np.int64)).astype(np.int64)
         require(self.leaves_per_tree > 0, "a tree has no leaves")
         self.n_leaves = sum(self.leaves_per_tree.tolist())  # in Python's integers, which do not overflow
         self.n_nodes = Limit.NODES.check(2 * self.n_leaves - len(trees))
@@ -39,22 +39,25 @@ class _Numbering:
         return np.repeat(np.arange(len(self.trees)), self.splits_per_tree)
 
     def of_splits(self, name: str) -> Array:
-        return joined([tree[name] for tree in self.trees], self.splits_per_tree, name)
+        return self.trees.joined(name, self.splits_per_tree)
 
     def of_leaves(self, name: str) -> Array:
-        return joined([tree[name] for tree in self.trees], self.leaves_per_tree, name)
+        return self.trees.joined(name, self.leaves_per_tree)
 
     def for_nodes(self, at_splits: Array, at_leaves: Array | float) -> Array:
         return np.concatenate([at_splits, np.broadcast_to(at_leaves, self.n_leaves)])
 
     def children(self, name: str) -> Array:
         """The node that each split's `left_child` or `right_child` names."""
-        tree = self.tree_of_split
-        split = self.of_splits(name).astype(np.int64)
-        leaf = ~split
-        in_tree = (split < self.splits_per_tree[tree]) & (leaf < self.leaves_per_tree[tree])
-        require(in_tree, "a child's index is out of range")
-        return np.where(split >= 0, self._first_split[tree] + split, self._first_leaf[tree] + leaf)
+        child = self.of_splits(name)
+        is_leaf = child < 0
+        number = np.where(is_leaf, ~child, child)  # among its tree's splits, or its leaves
+        require(number < self._for_splits(self.splits_per_tree) + is_leaf, "a child's index is out of range")
+        first = np.where(is_leaf, self._for_splits(self._first_leaf), self._for_splits(self._first_split))
+        return np.asarray(first + number.astype(np.int32))
+
+    def _for_splits(self, of_trees: Array) -> Array:
+        return np.repeat(of_trees.astype(np.int32), self.splits_per_tree)  # which holds `Limit.NODES`
 
 
 @dataclass(frozen=True)
@@ -65,7 +68,7 @@ class _LinearTerms:
     coefficient: Array
 
 
-def read_trees(trees: list[Tree], output_of_tree: Array, missing_zeros: tuple[float, float]) -> tuple[Features, Trees]:
+def read_trees(trees: TreeLists, output_of_tree: Array, missing_zeros: tuple[float, float]) -> tuple[Features, Trees]:
     numbering = _Numbering(trees)
     decisions = DecisionTypes.unpack(numbering.of_splits("decision_type"))
     threshold = numbering.of_splits("threshold")
@@ -134,18 +137,20 @@ def _features(column: Array, zero_is_missing: Array, missing_zeros: tuple[float,
 
 def _leaf_counts(numbering: _Numbering) -> Array:
     """A tree of one leaf may have no count."""
-    counts = [tree["leaf_count"] if len(tree["leaf_count"]) else np.zeros(1) for tree in numbering.trees]
-    return joined(counts, numbering.leaves_per_tree, "leaf_count")
+    has_counts = (numbering.trees["leaf_count"].lengths > 0) | (numbering.leaves_per_tree > 1)
+    counts = np.zeros(numbering.n_leaves)
+    given = numbering.trees.joined("leaf_count", numbering.leaves_per_tree * has_counts)
+    counts[np.repeat(has_counts, numbering.leaves_per_tree)] = given
+    return counts
 
 
 def _category_sets(numbering: _Numbering, by_category: Array, threshold: Array) -> Ragged:
     splits = np.flatnonzero(by_category)
     if not len(splits):
         return Ragged.empty(numbering.n_nodes)
-    set_sizes = [np.diff(tree["code_starts"]) for tree in numbering.trees]
-    all_codes = np.concatenate([tree["codes"] for tree in numbering.trees])
-    all_sets = Ragged(all_codes, starts_of(np.concatenate(set_sizes)))
-    sets_per_tree = np.array([len(sizes) for sizes in set_sizes])
+    set_sizes = numbering.trees["set_sizes"]
+    all_sets = Ragged(numbering.trees["codes"].values, starts_of(set_sizes.values))
+    sets_per_tree = set_sizes.lengths
 
     tree = numbering.tree_of_split[splits]
     set_in_tree = threshold[splits]
@@ -157,27 +162,19 @@ def _category_sets(numbering: _Numbering, by_category: Array, threshold: Array) 
 
 
 def _linear_terms(numbering: _Numbering) -> _LinearTerms | None:
-    if not any(tree.get("is_linear", 0) for tree in numbering.trees):
+    trees = numbering.trees
+    is_linear = np.bincount(trees["is_linear"].owners, trees["is_linear"].values != 0, len(trees)) > 0
+    if not is_linear.any():
         return None
-    trees = [tree if tree.get("is_linear", 0) else _without_terms(tree) for tree in numbering.trees]
-
-    def field(name: str, lengths: Array) -> Array:
-        return joined([tree[name] for tree in trees], lengths, name)
-
-    intercept = field("leaf_const", numbering.leaves_per_tree)
-    counts = field("num_features", numbering.leaves_per_tree)
-    terms_per_tree = np.array([tree["num_features"].sum() for tree in trees])
-    return _LinearTerms(intercept, counts, field("leaf_features", terms_per_tree), field("leaf_coeff", terms_per_tree))
-
-
-def _without_terms(tree: Tree) -> Tree:
-    """A plain tree among linear ones has its values for intercepts."""
-    return {
-        "leaf_const": tree["leaf_value"],
-        "num_features": np.zeros(len(tree["leaf_value"]), np.int64),
-        "leaf_features": np.empty(0, np.int64),
-        "leaf_coeff": np.empty(0, np.int64),
-    }
+    # A plain tree among linear ones has its values for intercepts, and no terms.
+    in_linear_tree = np.repeat(is_linear, numbering.leaves_per_tree)
+    intercept = numbering.of_leaves("leaf_value").astype(np.float64)
+    intercept[in_linear_tree] = trees.joined("leaf_const", numbering.leaves_per_tree * is_linear)
+    counts = np.zeros(numbering.n_leaves, np.int64)
+    counts[in_linear_tree] = trees.joined("num_features", numbering.leaves_per_tree * is_linear)
+    terms_per_tree = np.diff(starts_of(counts)[starts_of(numbering.leaves_per_tree)])
+    column, coefficient = (trees.joined(name, terms_per_tree) for name in ("leaf_features", "leaf_coeff"))
+    return _LinearTerms(intercept, counts, column, coefficient)
 
 
 def _linear_leaves(numbering: _Numbering, terms: _LinearTerms, feature_of_term: Array) -> LinearLeaves:

@@ -25,7 +25,7 @@ class Strategies:
         self._plan = plan
         self._stages: list[tuple[int, ByteSliced | BitSliced]] = []
         if plan.stages:
-            assert plan.binning
+            assert plan.binning is not None
             shared = Shared(k, forest, plan.binning)
             for stage in plan.stages:
                 self._stages.append((stage.least_rows, _SLICINGS[stage.slicing](k, shared, stage.twig_levels)))
