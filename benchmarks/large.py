@@ -14,7 +14,7 @@ from benchmarks.timing import batches_of, best_seconds, call_seconds, ours
 from benchmarks.workloads import PRODUCTION
 
 SIZES = (1, 16, 128, 10_000)
-_ROWS_FOR_THREADS = 100_000
+_ROWS_FOR_THREADS = 40_000
 # Each library is imported before the clock starts, and before the peak of memory is reset.
 _LOAD = """
 import json, pathlib, sys, time
@@ -41,8 +41,8 @@ def fastest_peers(workload, model):
     for size in SIZES:
         batches = batches_of(rows, size)
         calls = {name: (predict, batches) for name, predict in predictors.items()}
-        if "lignum" in calls:
-            calls["lignum, float64"] = predictors["lignum"], [batch.astype(np.float64) for batch in batches]
+        for name in calls.keys() & {"lignum", "lignum compiled"}:
+            calls[f"{name}, float64"] = predictors[name], [batch.astype(np.float64) for batch in batches]
         if workload.library == "catboost":
             calls["library, column-major"] = predictors["library"], list(map(np.asfortranarray, batches))
         trial = call_seconds(calls, rounds=1, seconds_a_round=0.05)

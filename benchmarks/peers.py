@@ -11,6 +11,7 @@ from pathlib import Path
 import numpy as np
 import threadpoolctl
 
+import treecomp
 from benchmarks.timing import best_seconds
 from benchmarks.workloads import FOLDER
 
@@ -18,10 +19,17 @@ from benchmarks.workloads import FOLDER
 LLEAVES = FOLDER.parent / "lleaves"
 LLEAVES_PYTHON = "python3.12"
 LLEAVES_MOST_SPLITS = 25_000  # it compiles 15,000 splits in under a minute, but 76,000 in no less than nine
+LIGNUM_MOST_SPLITS = 130_000  # that its optional compiler takes in a minute
+ONNX_MOST_SPLITS = 100_000  # of a booster, for its converter
 
 
 class UnableError(Exception):
     pass
+
+
+def _require_few_splits(workload, most):
+    if len(treecomp.load(workload.source()).trees.splits) > most:
+        raise UnableError("it would take minutes to compile or convert the model")
 
 
 def model_of(workload):
@@ -84,13 +92,16 @@ def daal4py(workload, threads=1):
     return model.predict if model.is_regressor_ else model.predict_proba
 
 
-def lignum(workload, threads=1):
+def lignum(workload, threads=1, compiles=False):
     import lignum
 
     if workload.library == "sklearn":
         raise UnableError("it takes no models of scikit-learn")
     try:
         model = lignum.load(str(workload.source()))
+        if compiles:
+            _require_few_splits(workload, LIGNUM_MOST_SPLITS)
+            model.compile()
     except (RuntimeError, ValueError) as error:
         raise UnableError("it cannot read the model") from error
     return lambda X: model.predict(X, n_jobs=threads)
@@ -156,6 +167,8 @@ def _to_onnx(workload):
     from onnxmltools.convert.common.data_types import FloatTensorType
 
     model, inputs = model_of(workload), [("rows", FloatTensorType([None, workload.rows().shape[1]]))]
+    if workload.library != "sklearn":
+        _require_few_splits(workload, ONNX_MOST_SPLITS)
     if workload.library == "xgboost":
         return onnxmltools.convert_xgboost(model, initial_types=inputs)
     if workload.library == "lightgbm":
@@ -207,8 +220,7 @@ def lleaves_times(workload, rows, sizes, threads=1):
     """For each size, the median and the 99th percentile of a call's seconds; and its answers."""
     if workload.library != "lightgbm" or workload.params.get("linear_tree"):
         raise UnableError("it takes only LightGBM models with constant leaves")
-    if sum(tree["num_leaves"] - 1 for tree in model_of(workload).dump_model()["tree_info"]) > LLEAVES_MOST_SPLITS:
-        raise UnableError("it would take many minutes to compile")
+    _require_few_splits(workload, LLEAVES_MOST_SPLITS)
     python = LLEAVES / "bin" / "python"
     if not (LLEAVES / "ready").exists():
         if subprocess.run(f"{LLEAVES_PYTHON} -m venv {shlex.quote(str(LLEAVES))}", shell=True).returncode:
@@ -237,6 +249,7 @@ def agrees(found, expected):
 IN_PROCESS = {
     "library": library,
     "lignum": lignum,
+    "lignum compiled": functools.partial(lignum, compiles=True),
     "hessboost": hessboost,
     "daal4py": daal4py,
     "ONNX Runtime": onnx_runtime,
