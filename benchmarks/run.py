@@ -35,7 +35,7 @@ from benchmarks.timing import best_seconds, ours
 from benchmarks.workloads import FOLDER, HEADLINE, PRODUCTION, TABLES, WORKLOADS
 from treecomp.backends.host import host_target
 
-BATCH, MILLION, SMALL_BATCHES = 20_000, 1_000_000, (10, 100, 1000)
+BATCH, LARGE_BATCH, SMALL_BATCHES = 20_000, 200_000, (10, 100, 1000)
 FIRST_BATCH = """
 import sys, numpy, treecomp
 model = treecomp.compile(sys.argv[1], backend=sys.argv[2], strategy=sys.argv[3])
@@ -86,7 +86,7 @@ def other_calls(workload):
         cells[f"{size:,} rows, µs"] = f"{seconds / len(batches) * 1e6:.1f}"
     for name, batch in ("float64", rows[:BATCH].astype(float)), ("column-major", np.asfortranarray(rows[:BATCH])):
         cells[f"{name}, ns/row"] = per_row(best_seconds(lambda batch=batch: one.predict(batch)), batch)
-    many = np.resize(rows, (MILLION, rows.shape[1]))
+    many = np.resize(rows, (LARGE_BATCH, rows.shape[1]))
     alone, shared = (best_seconds(lambda model=model: model.predict(many), 10) for model in (one, two))
     return cells | {"two threads": f"{alone / shared:.2f}x"}
 
