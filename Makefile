@@ -6,7 +6,7 @@ VENV ?= .venv
 BIN := $(VENV)/bin
 INSTALL ?= $(BIN)/python -m pip install -q
 
-.PHONY: demo firmware test test-all lint bench java
+.PHONY: demo firmware test test-all platforms lint bench java
 
 demo: $(VENV)/demo-$(VERSION).installed
 	$(BIN)/python -m benchmarks.demo
@@ -21,6 +21,12 @@ test: $(VENV)/test-$(VERSION).installed
 # The quick suite, and then all that it leaves out.
 test-all: test java
 	$(BIN)/pytest -q -n auto -m slow
+
+# The zoo and a short suite, on Windows under Wine and on ARM under QEMU. It needs root for apt-get, and micromamba.
+ON_PLATFORMS := -m pytest -q tests/platforms tests/test_zoo.py -k "test_platform or llvm-auto"
+platforms:
+	tests/platforms/windows $(ON_PLATFORMS)
+	tests/platforms/arm $(ON_PLATFORMS)
 
 lint: $(VENV)/test-$(VERSION).installed
 	$(BIN)/ruff check .

@@ -11,7 +11,13 @@ TESTS = Path(__file__).parent
 
 # `make test` leaves out what is marked `slow`, to stay under three minutes on two cores. `make test-all` runs that too.
 # These files are slow throughout: they need Java, an emulator, a package index, or many new processes.
-SLOW_FILES = ["exporters/test_devices.py", "test_clusters.py", "test_forks.py", "test_install.py"]
+SLOW_FILES = [
+    "exporters/test_devices.py",
+    "test_clusters.py",
+    "test_forks.py",
+    "test_install.py",
+    "platforms/test_platform.py",
+]
 # Each case of these takes several seconds.
 SLOW_TESTS = [
     "test_a_closed_pipe_ends_quietly",

@@ -7,8 +7,8 @@ import pytest
 
 PACKAGE = Path(__file__).parent.parent / "treecomp"
 
-# Small modules that any part may use: errors, the lists of options, safe writing of files, forks and the thread pool.
-_COMMON = {"errors", "choices", "atomic", "forks", "threads"}
+# Small modules that any part may use: errors, the lists of options, safe writing of files, forks, threads and libc.
+_COMMON = {"errors", "choices", "atomic", "forks", "threads", "c_library"}
 _COMPILER = {"ir", "kernel", "rows", "importers", "passes", "lowering", "backends"}
 _LIBRARY = {*_COMPILER, "predict", "train"}
 MAY_IMPORT = {

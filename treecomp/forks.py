@@ -19,7 +19,7 @@ import os
 import sys
 import threading
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
 from types import FrameType
 
@@ -53,6 +53,12 @@ def delaying_forks() -> Iterator[None]:
         yield
     finally:
         _building_threads.discard(thread)
+
+
+def at_fork(**handlers: Callable[[], object]) -> None:
+    """`os.register_at_fork`, where processes can fork."""
+    if sys.platform != "win32":
+        os.register_at_fork(**handlers)
 
 
 def hold_during_forks(lock: threading.RLock) -> None:
@@ -101,4 +107,4 @@ def _is_importing_for_treecomp(frame: FrameType | None) -> bool:
     return False
 
 
-os.register_at_fork(before=_before_fork, after_in_parent=_after_fork, after_in_child=_after_fork)
+at_fork(before=_before_fork, after_in_parent=_after_fork, after_in_child=_after_fork)

@@ -12,6 +12,8 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
+from treecomp.forks import at_fork
+
 _CGROUP = Path("/sys/fs/cgroup")
 _QUOTA_FILES = [("cpu.max",), ("cpu/cpu.cfs_quota_us", "cpu/cpu.cfs_period_us")]  # in versions 2 and 1 of cgroups
 
@@ -34,7 +36,7 @@ def _new_pool() -> None:
 
 _pool: ThreadPoolExecutor
 _new_pool()
-os.register_at_fork(after_in_child=_new_pool)
+at_fork(after_in_child=_new_pool)
 
 
 def start_helper(work: Callable[..., object], *arguments: object) -> Future[Any] | None:

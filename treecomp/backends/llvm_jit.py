@@ -1,9 +1,13 @@
 """Builds a `Kernel` in memory with LLVM. It needs no C compiler."""
 
+import ctypes
+import sys
+
 import llvmlite.binding as llvm
 
 from treecomp.backends.llvm_printer import TableForm, print_llvm
 from treecomp.backends.native import SYMBOL_PREFIX, NativeCode
+from treecomp.c_library import c_library
 from treecomp.errors import BuildError
 from treecomp.forks import delaying_forks
 from treecomp.kernel.program import Kernel
@@ -24,6 +28,8 @@ def build(kernel: Kernel) -> NativeCode:
         llvm.check_jit_execution()
     except OSError as error:
         raise BuildError(f'this system forbids executable memory ({error}); try backend="c"') from error
+    if sys.platform == "win32":
+        _bind_maths_functions(module)
     engine = llvm.create_mcjit_compiler(module, machine)
     engine.finalize_object()
 
@@ -33,3 +39,10 @@ def build(kernel: Kernel) -> NativeCode:
         context.close()
 
     return NativeCode(kernel, lambda name: engine.get_function_address(SYMBOL_PREFIX + name), free)
+
+
+def _bind_maths_functions(module: llvm.ModuleRef) -> None:
+    """A Windows process may hold two C libraries, and LLVM would take a function from either."""
+    for function in module.functions:
+        if function.is_declaration and not function.name.startswith("llvm."):
+            llvm.add_symbol(function.name, ctypes.cast(c_library()[function.name], ctypes.c_void_p).value)

@@ -34,5 +34,5 @@ PLATFORMS: dict[TargetName, Platform] = {
 
 
 def this_platform() -> Platform:
-    by_machine = {"x86_64": _X86_64, "aarch64": (NEON,), "arm64": (NEON,)}
-    return Platform("", targets=by_machine.get(platform.machine(), (PORTABLE,)))
+    by_machine = {"x86_64": _X86_64, "amd64": _X86_64, "aarch64": (NEON,), "arm64": (NEON,)}
+    return Platform("", targets=by_machine.get(platform.machine().lower(), (PORTABLE,)))

@@ -1,6 +1,7 @@
 """The commands and their options. Each imports its work when it runs, which keeps `--help` quick."""
 
 import functools
+import io
 import json
 import signal
 import sys
@@ -31,6 +32,10 @@ class _Commands(click.Group):
         """A user's mistake ends in one message, with no traceback."""
         with suppress(ValueError):  # only the main thread may; it lets a draft of the output be removed
             signal.signal(signal.SIGTERM, lambda *_: sys.exit(128 + signal.SIGTERM))
+        if sys.platform == "win32":  # where a pipe or a file would otherwise get a code page, which lacks most labels
+            for stream in sys.stdout, sys.stderr:
+                if isinstance(stream, io.TextIOWrapper):
+                    stream.reconfigure(encoding="utf-8", errors=stream.errors)
         try:
             return super().invoke(ctx)
         except BrokenPipeError:

@@ -1,12 +1,12 @@
 """Calls a built kernel on a batch: in pieces, on several threads, each with a separate scratch area."""
 
-import os
 from typing import Any
 from weakref import WeakSet
 
 import numpy as np
 
 from treecomp.backends.native import ffi
+from treecomp.forks import at_fork
 from treecomp.ir import Array, Forest
 from treecomp.ir.derived import Form
 from treecomp.kernel.builder import CACHE_LINE
@@ -133,4 +133,4 @@ def _release_shortcuts() -> None:
 
 
 _with_shortcuts: WeakSet[Runner] = WeakSet()
-os.register_at_fork(after_in_child=_release_shortcuts)
+at_fork(after_in_child=_release_shortcuts)

@@ -8,6 +8,7 @@ from typing import Any
 
 import numpy as np
 
+from treecomp.c_library import c_library
 from treecomp.importers.fields import damaged_or_newer
 from treecomp.importers.xgboost import releases
 from treecomp.importers.xgboost.releases import Version
@@ -114,4 +115,4 @@ def _libm(name: str, values: Array) -> Array:
 
 @functools.cache
 def _c_function(name: str) -> Callable[[float], float]:
-    return ctypes.CFUNCTYPE(ctypes.c_float, ctypes.c_float)((name, ctypes.CDLL(None)))
+    return ctypes.CFUNCTYPE(ctypes.c_float, ctypes.c_float)((name, c_library()))

@@ -160,13 +160,11 @@ def _peek(address: int, format: str = "q") -> tuple[Any, ...]:
 
 
 def _numbers_match() -> bool:
-    """Integers of several digits are read by a call that gives a C long."""
     tags = {0: 1, 70_001: 8, -70_001: 10, 2**30: 16}
     floats = 0.1, np.float64(-0.3)
     narrow = np.float32(0.7)
     return (
-        ctypes.sizeof(ctypes.c_long) == INDEX.size
-        and all(_peek(id(item) + _TYPE) == (id(type(item)),) for item in (*floats, 7, True))
+        all(_peek(id(item) + _TYPE) == (id(type(item)),) for item in (*floats, 7, True))
         and all(_peek(id(item) + _INTEGER_TAG)[0] & ~_IMMORTAL == tag for item, tag in tags.items())
         and all(_peek(id(item) + _FIRST_DIGIT, "i") == (abs(item) % 2**30,) for item in tags if item)
         and all(_peek(id(item) + _FLOAT_VALUE, "d") == (item,) for item in floats)

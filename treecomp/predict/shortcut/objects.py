@@ -90,7 +90,7 @@ def define_read_number(k: Builder, takes_numpy_scalars: bool) -> Function:
             take_if(is_exactly(item, np.bool_), item.equals(id(np.True_)).to(F64))
         return_if(k, ~is_exactly(item, *integer_types), False)
         k.store(overflow, 0)
-        number = k.let("number", api("PyLong_AsLongAndOverflow", item, Address(INDEX, overflow)))
+        number = k.let("number", api("PyLong_AsLongLongAndOverflow", item, Address(INDEX, overflow)))
         k.store(value, number.to(F64))
         k.give(overflow[0].equals(0) & (number <= EXACT_INTEGERS) & (number >= -EXACT_INTEGERS))
 

@@ -1,5 +1,6 @@
 """The few machine operations that numba has no spelling for. Indices here are never checked."""
 
+import sys
 from collections.abc import Callable
 from typing import Any
 
@@ -11,7 +12,7 @@ from numba.extending import intrinsic
 _I32, _I64 = ir.IntType(32), ir.IntType(64)
 _QUAD = ir.VectorType(_I32, 4)
 
-sched_yield: Any = types.ExternalFunction("sched_yield", types.int32())
+yield_cpu: Any = types.ExternalFunction("SwitchToThread" if sys.platform == "win32" else "sched_yield", types.int32())
 
 
 def _operation(result: Any, emit: Callable[..., Any]) -> Any:

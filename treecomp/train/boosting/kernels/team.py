@@ -5,7 +5,7 @@ thus never waits for a helper that has not come, and a helper that finds nothing
 """
 
 from treecomp.ir import Array
-from treecomp.train.boosting.kernels.intrinsics import atomic_add, atomic_load, atomic_swap_if, sched_yield
+from treecomp.train.boosting.kernels.intrinsics import atomic_add, atomic_load, atomic_swap_if, yield_cpu
 from treecomp.train.kernels.jit import inline
 
 # Places on the board, a cache line apart.
@@ -40,5 +40,5 @@ def watch(board: Array, place: int, for_zero: bool) -> bool:
     for _ in range(_LOOKS):
         if (atomic_load(board, place, ()) == 0) == for_zero:
             return True
-    sched_yield()
+    yield_cpu()
     return False
