@@ -161,7 +161,7 @@ def _random_forest_to_onnx(model):
     return helper.make_model(helper.make_graph([node], "forest", [rows], [scores]), opset_imports=opsets, ir_version=8)
 
 
-def _to_onnx(workload):
+def to_onnx(workload):
     import onnx
     import onnxmltools
     from onnxmltools.convert.common.data_types import FloatTensorType
@@ -192,7 +192,7 @@ def onnx_runtime(workload, threads=1):
     import onnxruntime
 
     try:
-        converted = _to_onnx(workload)
+        converted = to_onnx(workload)
     except (ImportError, KeyError, RuntimeError, TypeError, ValueError) as error:
         raise UnableError("it cannot convert the model") from error
     options = onnxruntime.SessionOptions()

@@ -13,6 +13,8 @@ TESTS = Path(__file__).parent
 # These files are slow throughout: they need Java, an emulator, a package index, or many new processes.
 SLOW_FILES = [
     "exporters/test_devices.py",
+    "exporters/test_libraries.py",
+    "exporters/test_wheels.py",
     "test_clusters.py",
     "test_forks.py",
     "test_install.py",

@@ -1,6 +1,7 @@
 """Models and answers written by each release of each library."""
 
 import json
+import sys
 
 import numpy as np
 import pandas as pd
@@ -35,6 +36,14 @@ def check_margins(name, found):
         assert_same_bits(found, expected)
 
 
+def check_scores(found, expected):
+    """The zoo's were made with Linux's `exp` and `log1p`. Elsewhere both we and the libraries call the system's own."""
+    if sys.platform == "linux" or expected.dtype.kind != "f":
+        assert_same_bits(found, expected)
+    else:
+        np.testing.assert_allclose(found, expected, rtol=0, atol=4 * np.spacing(np.abs(expected).max()))
+
+
 def check_output(name, model, X):
     expected = np.load(ZOO / name / "out.npy")
     if (ZOO / name / "raw_wrapper.npy").exists():  # both are plain regressions
@@ -42,9 +51,9 @@ def check_output(name, model, X):
     elif name == "cat12_json":  # whose margins differ too
         np.testing.assert_allclose(model.predict_proba(X), expected, rtol=0, atol=1e-15)
     elif CASES[name]["library"] == "catboost" and model.classes_ is not None:
-        assert_same_bits(model.predict_proba(X), expected)
+        check_scores(model.predict_proba(X), expected)
     else:
-        assert_same_bits(model.predict(X), expected)
+        check_scores(model.predict(X), expected)
 
 
 def test_the_zoo_is_whole():

@@ -13,6 +13,7 @@ from treecomp.errors import BuildError, InputError, ModelError, TreecompError
 if TYPE_CHECKING:
     from treecomp.drawing import draw, to_dot, to_svg, to_text, to_tikz
     from treecomp.exporters import export
+    from treecomp.exporters.wheels import package
     from treecomp.importers import load
     from treecomp.importers.composing.averaging import average
     from treecomp.ir import Forest
@@ -30,6 +31,7 @@ __all__ = [
     "draw",
     "export",
     "load",
+    "package",
     "to_dot",
     "to_svg",
     "to_text",
@@ -42,6 +44,7 @@ _HOMES = {
     "average": "importers.composing.averaging",
     "export": "exporters",
     "load": "importers",
+    "package": "exporters.wheels",
 }
 
 

@@ -85,6 +85,13 @@ def test_this_platforms_catboost_gives_the_same_margins(name):
     assert_as_library(margins, library.predict(rows), multiplies=name == "cat12_scale_bias")
 
 
+def test_the_c_back_end_builds_and_loads_a_library(monkeypatch):
+    pytest.importorskip("ziglang")  # which brings Clang
+    monkeypatch.setenv("CC", f'"{sys.executable}" -m ziglang cc')
+    booster = lightgbm.train({"verbose": -1}, lightgbm.Dataset(ROWS, TARGET), 10)
+    assert_same_bits(treecomp.compile(booster, backend="c").predict(ROWS), booster.predict(ROWS))
+
+
 def test_shap_values_are_the_librarys():
     booster = lightgbm.train({"verbose": -1}, lightgbm.Dataset(ROWS, TARGET), 10)
     np.testing.assert_allclose(

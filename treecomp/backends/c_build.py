@@ -18,7 +18,7 @@ from treecomp.errors import BuildError
 from treecomp.forks import delaying_forks
 from treecomp.kernel.program import Kernel
 
-_LONGEST_QUOTE = 2000  # of a compiler's messages
+LONGEST_QUOTE = 2000  # of a compiler's messages
 _ON_WINDOWS = sys.platform == "win32"
 _COMPILERS = ("cc", "clang", "gcc")
 
@@ -52,7 +52,7 @@ def run_compiler(arguments: list[str], instead: str) -> None:
     except (OSError, ValueError) as error:
         raise BuildError(f"the C compiler {compiler!r} could not be run ({error}); {way_out}") from error
     if done.returncode:
-        raise BuildError(f"the C compiler {compiler!r} failed; {way_out}. It said:\n{done.stderr[:_LONGEST_QUOTE]}")
+        raise BuildError(f"the C compiler {compiler!r} failed; {way_out}. It said:\n{done.stderr[:LONGEST_QUOTE]}")
 
 
 def _load(kernel: Kernel, path: Path, clean_up: ExitStack) -> NativeCode:

@@ -57,7 +57,7 @@ def _function(values: ValuePrinter, function: p.Function, is_entry: bool) -> Pri
     summary = " ".join(function.summary.split())
     return PrintedFunction(
         summary=textwrap.fill(summary, _SUMMARY_WIDTH, subsequent_indent=" * "),
-        signature=f"{returns} {values.prefix}{function.name}({parameters})",
+        signature=f"{returns} {values.prefix}{function.name}({parameters})".replace("* ", "*"),
         body=body,
         is_entry=is_entry,
         uses_vectors=values.vector_uses > earlier_vector_uses,

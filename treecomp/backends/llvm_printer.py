@@ -10,7 +10,7 @@ from enum import Enum, auto
 from treecomp.backends.llvm_values import Argument, ValuePrinter, spell_constant, spell_type
 from treecomp.kernel import program as p
 from treecomp.kernel.builder import CACHE_LINE
-from treecomp.kernel.target import NEON, Target
+from treecomp.kernel.target import Target
 from treecomp.kernel.types import Number
 from treecomp.kernel.values import Name
 
@@ -31,7 +31,7 @@ def print_llvm(kernel: p.Kernel, prefix: str = "", form: TableForm = TableForm.A
     targets = list(dict.fromkeys(function.target for function in kernel.functions))
     functions = []
     for function in kernel.functions:
-        values = ValuePrinter(prefix, function.target is NEON, tables.address_of, declarations)
+        values = ValuePrinter(prefix, function.target, tables.address_of, declarations)
         linkage = "" if function in kernel.entries else "internal "
         attribute_group = targets.index(function.target)
         functions.append(_FunctionPrinter(values).print(function, prefix, linkage, attribute_group))

@@ -8,6 +8,7 @@ import numpy as np
 
 from treecomp.kernel import values as v
 from treecomp.kernel.program import Function, Table
+from treecomp.kernel.target import NEON, WASM_SIMD, Target
 from treecomp.kernel.types import F32, F64, U8, Number, Pointer, Type
 
 _FLOAT_TYPES = {32: "float", 64: "double"}
@@ -78,11 +79,11 @@ def spell_constant(type: Number, value: float) -> str:
 class ValuePrinter:
     """Appends the instructions that work values out, within one function."""
 
-    def __init__(self, prefix: str, neon: bool, address_of: Callable[[Table], str], declarations: set[str]) -> None:
+    def __init__(self, prefix: str, target: Target, address_of: Callable[[Table], str], declarations: set[str]) -> None:
         self.lines: list[str] = []
         self.operands: dict[v.Name, str] = {}  # what each name stands for at this point
         self._prefix = prefix
-        self._neon = neon
+        self._target = target
         self._address_of = address_of
         self._declarations = declarations  # the module's, which all its functions add to
         self._count = 0
@@ -189,7 +190,9 @@ class ValuePrinter:
         type = spell_type(lookup.type)
         registers = self._table_registers(lookup)
         indices = self.argument(lookup.indices)
-        if self._neon:
+        if self._target is WASM_SIMD:
+            return self.external("llvm.wasm.swizzle", type, [*registers, indices])
+        if self._target is NEON:
             return self.external(f"llvm.aarch64.neon.tbl{len(registers)}.v16i8", type, [*registers, indices])
         intrinsic = _X86_LOOKUPS[lookup.number, lookup.entries]
         first, *others = registers

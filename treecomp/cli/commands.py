@@ -3,6 +3,7 @@
 import functools
 import io
 import json
+import os
 import signal
 import sys
 from collections.abc import Callable
@@ -108,8 +109,15 @@ def _load(model: Path, missing: float | None, categories: Any) -> Forest:
 
 @main.command("compile", epilog="Example: treecomp compile model.json -o churn.h --name churn")
 @_with_model
-@click.option("-o", "--output", required=True, type=_FILE, help="A .h, .c, .ll, .o or .so file.")
-@click.option("--name", default="model", help="Starts every symbol, as in NAME_predict.")
+@click.option(
+    "-o",
+    "--output",
+    required=True,
+    type=click.Path(),
+    help="A .h, .c, .ll, .o, .so, .dll, .dylib, .wasm or .whl file, or a folder for a wheel.",
+)
+@click.option("--name", help="Starts every symbol, as in NAME_predict, or names the package. By default, model.")
+@click.option("--package-version", metavar="VERSION", help="Of a wheel. By default, 1.0.")
 @click.option("--strategy", type=click.Choice(choices.STRATEGIES), default="auto", help="All give the same bits.")
 @click.option("--input", type=click.Choice(choices.INPUTS), help="Of a row's values; by default, what MODEL compares.")
 @click.option("--explain", is_flag=True, help="Add NAME_explain_batch, which gives SHAP values.")
@@ -119,18 +127,42 @@ def _load(model: Path, missing: float | None, categories: Any) -> Forest:
 @click.option("--precision", type=click.Choice(choices.PRECISIONS), default="exact", help="Of leaves and sums.")
 @click.option("--max-flash", type=int, metavar="BYTES", help="Fail if the model needs more.")
 @click.option("--self-test", is_flag=True, help="Add NAME_self_test, which checks some rows on the device.")
-@click.option("--target", type=click.Choice(choices.TARGETS), help="The machine that a .o file is for.")
+@click.option(
+    "--target", type=click.Choice(choices.TARGETS), help="The machine that a .o file, library or wheel is for."
+)
 @_as_json
-def compile_command(model: Path, output: Path, as_json: bool, **options: Any) -> None:
-    """Write MODEL as a header, source code or a library."""
+def compile_command(
+    model: Path, output: str, name: str | None, package_version: str | None, as_json: bool, **options: Any
+) -> None:
+    """Write MODEL as a header, source code, a library, WebAssembly or a wheel."""
     from treecomp.cli.reports import show
     from treecomp.exporters import export
 
-    if output.exists() and model.exists() and output.samefile(model):
-        raise BuildError(f"{output} is the model itself; write to another file")
-    report = export(model, output, **options)
+    path = Path(output)
+    is_folder = path.is_dir() or output.endswith(("/", os.sep))
+    if is_folder or path.suffix == ".whl":
+        folder, stem = (path, "model") if is_folder else (path.parent, path.stem)
+        wheel = _package(model, folder, name or stem, package_version or "1.0", options)
+        show({"wheel": str(wheel)}, as_json)
+        return
+    if package_version:
+        raise click.UsageError("--package-version is for a wheel; write to a folder or a .whl file")
+    if path.exists() and model.exists() and path.samefile(model):
+        raise BuildError(f"{path} is the model itself; write to another file")
+    report = export(model, path, name="model" if name is None else name, **options)
     if as_json or report.flash_bytes:
         show(vars(report), as_json)
+
+
+def _package(model: Path, folder: Path, name: str, version: str, options: dict[str, Any]) -> Path:
+    from treecomp.exporters.wheels import package
+
+    taken = {option: options.pop(option) for option in ("target", "strategy", "missing", "categories")}
+    context = click.get_current_context()
+    for option in options:
+        if context.get_parameter_source(option) is not click.ParameterSource.DEFAULT:
+            raise click.UsageError(f"a wheel takes no --{option.replace('_', '-')}")
+    return package(model, folder, name=name, version=version, **taken)
 
 
 @main.command(epilog="Example: treecomp predict model.json customers.csv --proba --keep id -o scores.csv")

@@ -7,8 +7,9 @@ import numpy as np
 from treecomp.backends.host import host_target
 from treecomp.cli.reports import Report, ranked
 from treecomp.ir import Categories, Coding, Ensemble, Forest
+from treecomp.ir.answers import Answer
 from treecomp.ir.importances import importances
-from treecomp.lowering.abi import Answer, answer_width
+from treecomp.lowering.abi import answer_width
 from treecomp.lowering.core import core_of
 from treecomp.lowering.strategies.planner import choose
 from treecomp.passes import simplify

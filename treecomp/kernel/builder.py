@@ -57,7 +57,7 @@ class Region:
 class _Draft:
     """A function that is being written."""
 
-    returns: Number | None
+    returns: Type | None
     blocks: list[list[Statement]] = field(default_factory=lambda: [[]])  # the body, then each block that is open in it
     callees: dict[Function, None] = field(default_factory=dict)  # a set that keeps its order
     names: Counter[str] = field(default_factory=Counter)
@@ -112,7 +112,7 @@ class Builder:
         return buffer + (Constant(INDEX, CACHE_LINE) - into_line)
 
     def function(
-        self, name: str = "", /, *, returns: Number | None = None, **parameters: Type
+        self, name: str = "", /, *, returns: Type | None = None, **parameters: Type
     ) -> Callable[[Callable[..., None]], Function]:
         """Decorate a Python function to run it at once and record what it writes."""
 

@@ -7,7 +7,7 @@ from typing import Any
 from numpy.typing import NDArray
 
 from treecomp.kernel.target import Target
-from treecomp.kernel.types import Number
+from treecomp.kernel.types import Type
 from treecomp.kernel.values import Name, Value, expression
 
 
@@ -97,7 +97,7 @@ type Block = tuple[Statement, ...]
 class Function:
     name: str
     parameters: tuple[Name, ...]
-    returns: Number | None
+    returns: Type | None
     body: Block
     callees: tuple[Function, ...]
     summary: str

@@ -26,7 +26,8 @@ AVX512 = Target("avx512", 64, _AVX512, {U8: (16,), **_AVX512_FLOATS})
 AVX2 = Target("avx2", 32, ("avx2",), {U8: (16,), F32: (8,)})
 SSE4 = Target("sse4", 16, ("ssse3", "sse4.1", "sse4.2"), {U8: (16,)})
 NEON = Target("neon", 16, ("neon",), {U8: (16, 32, 64)})
+WASM_SIMD = Target("wasm", 16, ("simd128",), {U8: (16,)})
 PORTABLE = Target("portable", 16)  # any CPU: the compiler spells vectors as it can
 SCALAR = Target("scalar", 0)
 
-VECTOR_TARGETS = (AVX512_VBMI, AVX512, AVX2, SSE4, NEON, PORTABLE)  # the best first
+VECTOR_TARGETS = (AVX512_VBMI, AVX512, AVX2, SSE4, NEON, PORTABLE)  # of CPUs, the best first

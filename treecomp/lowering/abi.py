@@ -11,11 +11,12 @@ A *public entry* is a function of an exported file. Its parameters are at the en
 """
 
 from collections.abc import Callable, Mapping
-from enum import IntEnum
 from operator import itemgetter
 from typing import Any, NamedTuple
 
-from treecomp.ir import Array, Forest
+from treecomp.ir import Array, Decision, Forest
+from treecomp.ir.answers import Answer, Answers
+from treecomp.ir.origin import Library
 from treecomp.kernel.program import Function
 from treecomp.kernel.types import BUFFER, F32, F64, I32, I64, INDEX, SIZE, Number, Pointer, Type, number_of
 from treecomp.kernel.values import Operand
@@ -25,14 +26,16 @@ HASHES = Pointer(I32)  # row after row, each with a hash for every hashed column
 OFFSETS = Pointer(F64)  # row after row, each with one for every margin
 
 
-class Answer(IntEnum):
-    """What a caller can ask for."""
-
-    MARGINS = 0
-    SCORES = 1
-    NO_AND_YES = 2  # one minus the only score, then the score
-    CLASSES = 3  # as class numbers
-    DECISION_VALUES = 4  # of a combination; an ensemble's are its margins
+def answers_of(forest: Forest) -> Answers:
+    is_xgboost = not forest.combination and forest.ensembles[0].origin.library is Library.XGBOOST
+    return Answers(
+        description=forest.description,
+        output=forest.output,
+        widths=tuple(answer_width(forest, answer) for answer in Answer),
+        dtypes=tuple(answer_type(forest, answer).dtype for answer in Answer),
+        is_combination=bool(forest.combination),
+        has_numpy_softmax=is_xgboost and forest.output.decision is Decision.LARGEST_MARGIN,
+    )
 
 
 def offered_answers(forest: Forest) -> list[Answer]:

@@ -3,13 +3,13 @@
 from collections.abc import Callable, Sequence
 
 from treecomp.ir import Forest, Output
+from treecomp.ir.answers import Answer
 from treecomp.kernel.builder import Builder
 from treecomp.kernel.cityhash import define_hash
 from treecomp.kernel.program import Function
 from treecomp.kernel.types import BUFFER, C_INT, F64, INDEX, Number, number_of
 from treecomp.kernel.values import HasFeatures, Null, Operand, Value
 from treecomp.lowering import abi, outputs
-from treecomp.lowering.abi import Answer
 from treecomp.lowering.outputs.combining import Combiner
 
 NO_HASHES = Null(abi.HASHES)

@@ -7,10 +7,10 @@ import numpy as np
 from treecomp.choices import StrategyName
 from treecomp.errors import InputError
 from treecomp.ir import Array, Forest
+from treecomp.ir.answers import Answer
 from treecomp.ir.derived import PLAIN, Form
 from treecomp.kernel.program import Kernel
 from treecomp.kernel.target import Target
-from treecomp.lowering.abi import Answer
 from treecomp.lowering.batch import lower
 from treecomp.passes.absorbing import absorbed
 from treecomp.passes.merging import merged
@@ -18,7 +18,6 @@ from treecomp.passes.selecting import leaf_finders
 from treecomp.predict.runner import Runner, predicting_piece_rows
 from treecomp.predict.shortcut import Build, Scope, Shortcut
 from treecomp.rows.batches import Batch
-from treecomp.threads import usable_cpus
 
 
 class PartRunner(NamedTuple):
@@ -91,7 +90,7 @@ class Kernels:
         return self._runner(form, kernel, predicting_piece_rows(forest, form.is_sparse))
 
     def _runner(self, form: Form, kernel: Kernel, piece_rows: int) -> Runner:
-        return Runner(self._forest, form, self._build, kernel, self._threads or usable_cpus(), piece_rows)
+        return Runner(self._forest, form, self._build, kernel, self._threads, piece_rows)
 
 
 def _for_form(forest: Forest, form: Form) -> Forest:

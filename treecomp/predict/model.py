@@ -2,18 +2,18 @@
 
 import functools
 import importlib
-from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 
 from treecomp.backends.host import host_target
 from treecomp.choices import Backend, CpuName, StrategyName
-from treecomp.errors import InputError, ModelError
+from treecomp.errors import InputError
 from treecomp.importers import CategoryLabels, Source, load
-from treecomp.ir import Array, Decision, Forest
+from treecomp.ir import Array, Forest
+from treecomp.ir.answers import Answer, first_row
 from treecomp.ir.origin import Library
-from treecomp.lowering.abi import Answer, answer_width
+from treecomp.lowering.abi import answers_of
 from treecomp.predict.estimator import FittedEstimator, optional
 from treecomp.predict.kernels import Kernels
 from treecomp.predict.keywords import Variant, offsets_of, request_for, unwrapped
@@ -41,7 +41,8 @@ class CompiledModel(FittedEstimator):
         self._settings = backend, strategy, threads
         build = importlib.import_module(_BUILDERS[backend]).build
         kernels = Kernels(forest, build, strategy, threads, host_target(cpu))
-        self._predictor = Predictor(forest, kernels)
+        self._answers = answers = answers_of(forest)
+        self._predictor = Predictor(forest, answers, kernels)
         compile_alike = functools.partial(CompiledModel, backend=backend, strategy=strategy, threads=threads, cpu=cpu)
         self._variants = functools.lru_cache(_VARIANTS_KEPT)(lambda variant: compile_alike(variant.of(forest)))
 
@@ -50,19 +51,16 @@ class CompiledModel(FittedEstimator):
         self._answer_rows = self._predictor.answer
         self._answer_one = self._predictor.answer_one
         self._methods = output.offered_methods
-        self._prediction = _answer_for_predict(forest)
-        self._probability = _answer_for_predict_proba(forest)
+        self._prediction = answers.prediction
+        self._probability = answers.probability
         self._takes_matrices = forest.ensembles[0].origin.library is Library.XGBOOST
-        is_one_array = output.gives_probabilities and not output.class_counts and not _has_numpy_softmax(forest)
-        self._has_plain_probabilities = is_one_array and answer_width(forest, self._probability) > 1
+        is_one_array = output.gives_probabilities and not output.class_counts and not answers.has_numpy_softmax
+        self._has_plain_probabilities = is_one_array and answers.widths[self._probability] > 1
 
     @property
     def classes_(self) -> Array | list[Array] | None:
         """The labels that `predict` gives, as a list for each target if there are several; None if it gives numbers."""
-        output = self.forest.output
-        if output.classes is None or not output.class_counts:
-            return output.classes
-        return np.split(output.classes, np.cumsum(output.class_counts)[:-1])
+        return self._answers.classes
 
     def predict(self, X: object = None, *arguments: Any, **keywords: Any) -> Array:
         """What the source's own `predict` gives: labels for a classifier, otherwise scores."""
@@ -97,8 +95,7 @@ class CompiledModel(FittedEstimator):
         """`predict_proba` for one row."""
         if self._has_plain_probabilities and not keywords:
             return self._answer_one(row, self._probability)[0]
-        found = self._call("predict_proba", row, (), keywords, is_one_row=True)
-        return [target[0] for target in found] if type(found) is list else found[0]
+        return first_row(self._call("predict_proba", row, (), keywords, is_one_row=True))
 
     @optional
     def predict_log_proba(self, X: object = None, *arguments: Any, **keywords: Any) -> Any:
@@ -154,30 +151,7 @@ class CompiledModel(FittedEstimator):
             offsets = offsets_of(request.base_margin, n_rows, model.forest)
             return predictor.answer_with_offsets((n_rows, batches), wanted, offsets)
 
-        return request.reshaped(model._respond(request.method, answer))
-
-    def _respond(self, method: str, answer: Callable[[Answer], Array]) -> Any:
-        output = self.forest.output
-        if method == "predict":
-            return answer(self._prediction)
-        if method == "decision_function" and output.outlier_score is not None:
-            return answer(Answer.SCORES) - output.outlier_score
-        if method == "decision_function" and self.forest.combination:
-            return answer(Answer.DECISION_VALUES)
-        if method in ("predict_raw", "decision_function"):
-            return answer(_MARGINS)
-        if not output.gives_probabilities:
-            raise ModelError(f"this model ({self.forest.description}) gives no probabilities; use predict")
-        scores = _softmax(answer(_MARGINS)) if _has_numpy_softmax(self.forest) else answer(self._probability)
-        if method == "predict_log_proba":
-            with np.errstate(divide="ignore"):
-                scores = np.log(scores)
-        scores = scores if scores.ndim == 2 else scores[:, None]
-        if not output.class_counts:
-            return scores
-        if output.is_multi_label:
-            return scores[:, 1::2]
-        return np.split(scores, np.cumsum(output.class_counts)[:-1], axis=1)
+        return request.reshaped(model._answers.respond(request.method, answer))
 
     def _about_trees(self, method: str, rows: Batches) -> Array:
         if method == "explain":
@@ -188,26 +162,9 @@ class CompiledModel(FittedEstimator):
         return leaves if shape is None or np.prod(shape) != leaves.shape[1] else leaves.reshape(len(leaves), *shape)
 
 
-def _answer_for_predict(forest: Forest) -> Answer:
-    if forest.output.classes is not None:
-        return Answer.CLASSES
-    return Answer.MARGINS if forest.output.predicts_margins else Answer.SCORES
-
-
-def _answer_for_predict_proba(forest: Forest) -> Answer:
-    has_one_score = answer_width(forest, Answer.SCORES) == 1
-    return Answer.NO_AND_YES if forest.output.is_yes_or_no and has_one_score else Answer.SCORES
-
-
-def _has_numpy_softmax(forest: Forest) -> bool:
-    """Under multi:softmax XGBoost gives only classes, and its classifier works the probabilities out in NumPy."""
-    is_xgboost = not forest.combination and forest.ensembles[0].origin.library is Library.XGBOOST
-    return is_xgboost and forest.output.decision is Decision.LARGEST_MARGIN
-
-
-def _softmax(margins: Array) -> Array:
-    powers = np.exp(margins - margins.max(axis=1, keepdims=True))
-    return np.asarray(powers / powers.sum(axis=1, keepdims=True))
+def check_threads(threads: int | None) -> None:
+    if threads is not None and not (hasattr(threads, "__index__") and threads >= 1):
+        raise InputError(f"threads must be a whole number from 1 up, or None for all CPUs, not {threads!r}")
 
 
 def compile(
@@ -228,7 +185,6 @@ def compile(
     """
     if backend not in _BUILDERS:
         raise InputError(f"there is no backend {backend!r}; choose from {', '.join(_BUILDERS)}")
-    if threads is not None and not (hasattr(threads, "__index__") and threads >= 1):
-        raise InputError(f"threads must be a whole number from 1 up, or None for all CPUs, not {threads!r}")
+    check_threads(threads)
     forest = load(source, missing=missing, categories=categories)
     return CompiledModel(forest, backend, strategy, threads, cpu)

@@ -1,30 +1,28 @@
 """Takes rows to a forest's kernels by the quickest way that knows them, and gives back arrays."""
 
-from collections.abc import Iterable, Iterator
-
 import numpy as np
 
 from treecomp.ir import Array, Forest
+from treecomp.ir.answers import Answer, Answers
 from treecomp.ir.derived import PLAIN
-from treecomp.lowering.abi import Answer, answer_type, answer_width
 from treecomp.predict.kernels import Kernels
+from treecomp.predict.launcher import answered, with_places
 from treecomp.predict.shortcut import GATHERED, Scope, gathered_batch
 from treecomp.predict.shortcut.binding import FrameShortcuts
 from treecomp.rows import Batches, as_batches, row_as_batches
-from treecomp.rows.batches import ArrayBatch, Batch, CheckedBatch, ColumnBatch
+from treecomp.rows.batches import ArrayBatch, CheckedBatch, ColumnBatch
 from treecomp.rows.containers import as_plain_objects
 
 _FEW_ROWS = 256  # for which the way into the kernel is much of a call
 
 
 class Predictor:
-    def __init__(self, forest: Forest, kernels: Kernels) -> None:
+    def __init__(self, forest: Forest, answers: Answers, kernels: Kernels) -> None:
         self._forest = forest
+        self._answers = answers
         self._kernels = kernels
         self._inputs = forest.inputs
         # A small call takes well under a microsecond, so whatever it would ask of the forest is worked out here.
-        self._row_shapes = [_axis_unless_single(answer_width(forest, answer)) for answer in Answer]
-        self._answer_types = [answer_type(forest, answer).dtype for answer in Answer]
         self._labels = [forest.output.classes if answer is Answer.CLASSES else None for answer in Answer]
         self._most_gathered_rows = -1 if forest.columns.hashed else _FEW_ROWS
         self._use_shortcuts(Scope.RECORDS if forest.columns.domains else Scope.NUMBERS)
@@ -55,22 +53,14 @@ class Predictor:
 
     def answer_with_offsets(self, rows: Batches, answer: Answer, offsets: Array | None) -> Array:
         """`offsets` is (rows, margins)."""
-        n_rows, batches = rows
-        labels = self._labels[answer]
-        out = np.empty(
-            (n_rows, *self._row_shapes[answer]), self._answer_types[answer] if labels is None else labels.dtype
-        )
-        for batch, its_rows in _with_places(batches):
-            runner = self._kernels.predicting(batch.form)
-            runner.run(batch, answer, out[its_rows], None if offsets is None else offsets[its_rows])
-        return out
+        return answered(rows, self._answers, answer, self._kernels.predicting, offsets)
 
     def explain(self, rows: Batches) -> Array:
         """(rows, margins, columns + 1)"""
         n_rows, batches = rows
         forest = self._forest
         values = np.empty((n_rows, forest.n_outputs, forest.columns.count + 1), forest.margin_type)
-        for batch, its_rows in _with_places(batches):
+        for batch, its_rows in with_places(batches):
             for part in self._kernels.explaining(batch.form):
                 part.run_into(values[its_rows], batch, None)
         return values
@@ -79,7 +69,7 @@ class Predictor:
         """(rows, trees)"""
         n_rows, batches = rows
         leaves = np.empty((n_rows, sum(len(ensemble.trees) for ensemble in self._forest.ensembles)), np.int32)
-        for batch, its_rows in _with_places(batches):
+        for batch, its_rows in with_places(batches):
             for part in self._kernels.finding_leaves(batch.form):
                 part.run_into(leaves[its_rows], batch, Answer.MARGINS)
         return leaves
@@ -112,17 +102,3 @@ class Predictor:
                 labels = self._labels[answer]
                 return found if labels is None else labels[found]
         return self.answer_with_offsets(rows, answer, None)
-
-
-def _with_places(batches: Iterable[Batch]) -> Iterator[tuple[Batch, slice]]:
-    """Each batch, and where its rows lie among those of the whole call."""
-    done = 0
-    for batch in batches:
-        stop = done + len(batch)
-        yield batch, slice(done, stop)
-        done = stop
-
-
-def _axis_unless_single(length: int) -> tuple[int, ...]:
-    """Results have no axis for outputs if there is only one."""
-    return (length,) if length > 1 else ()

@@ -1,22 +1,19 @@
-"""Calls a built kernel on a batch: in pieces, on several threads, each with a separate scratch area."""
+"""A kernel that is built in this process, with the ways into it: the launcher through cffi, and its shortcuts."""
 
-from typing import Any
 from weakref import WeakSet
 
 import numpy as np
 
-from treecomp.backends.native import ffi
+from treecomp.backends.native import NativeCode, ffi
 from treecomp.forks import at_fork
 from treecomp.ir import Array, Forest
 from treecomp.ir.derived import Form
 from treecomp.kernel.builder import CACHE_LINE
-from treecomp.kernel.program import Kernel
+from treecomp.kernel.program import Function, Kernel
 from treecomp.lowering import abi
-from treecomp.lowering.abi import Answer
 from treecomp.lowering.blocks import BLOCK_ROWS
+from treecomp.predict.launcher import Entry, Launcher, Needs
 from treecomp.predict.shortcut import Build, Callee, Scope, Shortcuts, make_shortcuts
-from treecomp.rows.batches import Batch, DensePiece, SparsePiece
-from treecomp.threads import spread
 
 # A piece takes about a millisecond: long enough to be worth a thread, short enough to share out evenly and for Ctrl-C.
 # Its work is counted in nodes of the model times rows.
@@ -36,31 +33,19 @@ def predicting_piece_rows(forest: Forest, sparse: bool) -> int:
     return max(least_blocks, most_rows // BLOCK_ROWS) * BLOCK_ROWS
 
 
-class _Scratch:
-    """Memory for one call at a time, which starts on a cache line."""
-
-    def __init__(self, size: int) -> None:
-        self._memory = np.zeros(size + CACHE_LINE, np.uint8)
-        start = self._memory.ctypes.data
-        self.address = start + -start % CACHE_LINE
-        self.pointer = ffi.cast("void *", self.address)
-
-
-class Runner:
-    def __init__(self, forest: Forest, form: Form, build: Build, kernel: Kernel, threads: int, piece_rows: int) -> None:
+class Runner(Launcher):
+    def __init__(
+        self, forest: Forest, form: Form, build: Build, kernel: Kernel, threads: int | None, piece_rows: int
+    ) -> None:
         self._forest = forest
         self._form = form
         self._build = build
         self._code = code = build(kernel)
-        self._threads = threads
-        self.piece_rows = piece_rows
-        self._entry_by_itemsize = {
-            type.size: (code.function(entry), abi.argument_picker(entry))
-            for type, entry in zip(abi.ROW_TYPES, code.kernel.entries, strict=True)
-        }
-        self._idle_scratch: list[_Scratch] = []
-        self._shortcut_scratch = _Scratch(kernel.scratch_bytes)
-        self._cell = np.array([self._shortcut_scratch.address])  # holds 0 while a shortcut is using the area
+        entries = {type.size: _by_name(code, entry) for type, entry in zip(abi.ROW_TYPES, kernel.entries, strict=True)}
+        needs = Needs(kernel.scratch_bytes, CACHE_LINE, piece_rows)
+        super().__init__(forest.inputs, forest.output.classes, entries, _pointer_to, needs, threads)
+        self._shortcut_scratch = needs.new_scratch()
+        self._cell = np.array([self._shortcut_scratch.ctypes.data])  # holds 0 while a shortcut is using the area
         self._shortcuts: dict[Scope, Shortcuts] = {}
 
     def shortcuts(self, scope: Scope) -> Shortcuts:
@@ -72,58 +57,19 @@ class Runner:
         return self._shortcuts[scope]
 
     def release_shortcuts(self) -> None:
-        self._cell[0] = self._shortcut_scratch.address
-
-    def run(self, batch: Batch, answer: Answer | None, out: Array, offsets: Array | None = None) -> None:
-        """`answer` is None for a kernel that explains. `offsets` are contiguous float64."""
-        size = self.piece_rows
-        if len(out) <= size:
-            self._run_piece(batch, 0, answer, out, offsets)
-            return
-
-        def run_from(start: int) -> None:
-            self._run_piece(batch, start, answer, out[start : start + size], offsets)
-
-        spread(run_from, range(0, len(out), size), self._threads)
-
-    def _run_piece(self, batch: Batch, start: int, answer: Answer | None, out: Array, offsets: Array | None) -> None:
-        piece = batch.piece(start, start + len(out), self._forest.inputs)
-        # The kernel gives class numbers, and the caller wants their labels.
-        written = np.empty(out.shape, np.int64) if answer is Answer.CLASSES else out
-        try:
-            scratch = self._idle_scratch.pop()
-        except IndexError:
-            scratch = _Scratch(self._code.kernel.scratch_bytes)
-        arguments = _row_arguments(piece)
-        arguments["n_rows"] = len(out)
-        arguments["answer"] = answer
-        arguments["offsets"] = ffi.NULL if offsets is None else ffi.from_buffer(offsets[start:])
-        arguments["out"] = ffi.from_buffer(written)
-        arguments["scratch"] = scratch.pointer
-        entry, pick = self._entry_by_itemsize[piece.values.itemsize]
-        entry(*pick(arguments))
-        self._idle_scratch.append(scratch)
-        if written is not out:
-            assert self._forest.output.classes is not None
-            self._forest.output.classes.take(written, out=out, mode="clip")
+        self._cell[0] = self._shortcut_scratch.ctypes.data
 
 
-def _row_arguments(piece: DensePiece | SparsePiece) -> dict[str, Any]:
-    """The fields of `abi.SparseRows` or `abi.DenseRows`. The pointers are good for as long as the piece lives."""
-    if isinstance(piece, SparsePiece):
-        return {
-            "values": ffi.from_buffer(piece.values),
-            "indices": ffi.from_buffer(piece.indices),
-            "starts": ffi.from_buffer(piece.starts),
-        }
-    values, hashes = piece
-    row_bytes, column_bytes = values.strides
-    return {
-        "rows": ffi.from_buffer(values) if values.flags.c_contiguous else ffi.cast("void *", values.ctypes.data),
-        "row_stride": row_bytes // values.itemsize,
-        "column_stride": column_bytes // values.itemsize,
-        "hashes": ffi.NULL if hashes is None else ffi.from_buffer(hashes),
-    }
+def _by_name(code: NativeCode, entry: Function) -> Entry:
+    function = code.function(entry)
+    pick = abi.argument_picker(entry)
+    return lambda arguments: function(*pick(arguments))
+
+
+def _pointer_to(array: Array | None) -> object:
+    if array is None:
+        return ffi.NULL
+    return ffi.from_buffer(array) if array.flags.c_contiguous else ffi.cast("void *", array.ctypes.data)
 
 
 def _release_shortcuts() -> None:

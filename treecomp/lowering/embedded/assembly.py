@@ -6,13 +6,13 @@ import numpy as np
 
 from treecomp.errors import InputError, ModelError
 from treecomp.ir import Ensemble, Forest
+from treecomp.ir.answers import Answer
 from treecomp.kernel.builder import Builder
 from treecomp.kernel.program import Kernel
 from treecomp.kernel.target import SCALAR
 from treecomp.kernel.types import F64, Pointer, number_of
 from treecomp.kernel.values import Null, Value, select
 from treecomp.lowering import abi, outputs
-from treecomp.lowering.abi import Answer
 from treecomp.lowering.embedded.bins import Bins
 from treecomp.lowering.embedded.fixed_outputs import deciding_on_margins, fixed_transform
 from treecomp.lowering.embedded.keys import Keys

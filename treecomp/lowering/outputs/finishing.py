@@ -9,12 +9,12 @@ from functools import partial
 from typing import NamedTuple
 
 from treecomp.ir import Forest, Output, Transform
+from treecomp.ir.answers import Answer
 from treecomp.kernel.builder import Builder, Region
 from treecomp.kernel.program import Function
 from treecomp.kernel.types import BUFFER, F64, INDEX, Number, Pointer
 from treecomp.kernel.values import Constant, Value, smaller
 from treecomp.lowering import abi
-from treecomp.lowering.abi import Answer
 from treecomp.lowering.blocks import STRIDE
 from treecomp.lowering.outputs.combining import Combiner
 from treecomp.lowering.outputs.decisions import classify

@@ -11,10 +11,10 @@ import numpy as np
 
 from treecomp.backends.native import NativeCode
 from treecomp.ir import Accepts, Array, Categories, Coding, Columns, Domain, Forest, InputRules
+from treecomp.ir.answers import Answer
 from treecomp.ir.derived import PLAIN, Form
 from treecomp.kernel.types import F32, F64, INDEX, Pointer
 from treecomp.lowering import abi
-from treecomp.lowering.abi import Answer
 from treecomp.rows.columns import Labelled
 from treecomp.rows.labels import numbers_of_labels
 from treecomp.rows.numbers import EXACT_INTEGERS
