@@ -30,6 +30,7 @@ def test_rust_learns_all_that_it_needs_from_the_library(tmp_path):
         ("churn.dylib", "aarch64", b"\xcf\xfa\xed\xfe\x0c\0\0\x01"),
         ("churn.dylib", "x86-64-macos", b"\xcf\xfa\xed\xfe\x07\0\0\x01"),
         ("churn.dll", "x86-64", b"PE\0\0\x64\x86"),
+        ("churn.dll", "aarch64", b"PE\0\0\x64\xaa"),
         ("churn.so", "aarch64", b"\x03\0\xb7\0\x01\0\0\0"),
     ],
 )

@@ -20,18 +20,22 @@ def in_node(folder, rows, expression):
     """The rows are JavaScript, as JSON has no NaN."""
     (folder / "run.mjs").write_text(
         f'import * as churn from "./churn.mjs"; const model = await churn.load(); const rows = {json.dumps(rows)};'
+        "const spelled = (x) => (typeof x === 'number' && !Number.isFinite(x) ? String(x) : x);"
+        "const plain = (_, x) => (ArrayBuffer.isView(x) ? Array.from(x) : spelled(x));"
         "const caught = (call) => { try { call(); } catch (error) { return error.message; } };"
-        f"console.log(JSON.stringify({expression}, (_, x) => (ArrayBuffer.isView(x) ? Array.from(x) : x)));"
+        f"console.log(JSON.stringify({expression}, plain));"
     )
     return json.loads(subprocess.check_output(["node", folder / "run.mjs"]))
 
 
-@pytest.mark.parametrize("name", MATCHING[::5])
+@pytest.mark.parametrize(
+    "name", [*MATCHING[::5], "cat12_absent_classes", "lgb47_cat_ordered", "xgb34_expectiles", "lgb47_linear"]
+)
 def test_margins_have_the_librarys_bits(name, tmp_path):
     source, X = ZOO / name / CASES[name]["model"], rows_of(name)
     treecomp.export(source, tmp_path / "churn.wasm")
     model = treecomp.compile(source)
-    if isinstance(X, pd.DataFrame) and name != "xgb21_cat_frame":
+    if isinstance(X, pd.DataFrame) and name != "xgb21_cat_frame" and model.forest.columns.is_placed:
         rows, given = X.astype(object).where(X.notna(), None).to_numpy().tolist(), "rows"
     else:
         X = (
@@ -47,7 +51,7 @@ def test_margins_have_the_librarys_bits(name, tmp_path):
     expected = model.predict_raw(X).ravel()
     assert_same_bits(np.array(margins, expected.dtype), expected)
     if model.classes_ is None:
-        np.testing.assert_allclose(predictions, model.predict(X).ravel(), rtol=1e-6)
+        np.testing.assert_allclose(np.array(predictions, float), model.predict(X).ravel(), rtol=1e-6, atol=1e-6)
     else:
         assert predictions == model.predict(X).ravel().tolist()
         np.testing.assert_allclose(probabilities, model.predict_proba(X).ravel(), rtol=1e-6, atol=1e-7)

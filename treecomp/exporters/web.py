@@ -13,9 +13,7 @@ from treecomp.forks import delaying_forks
 from treecomp.ir import Forest
 from treecomp.ir.answers import Answer
 from treecomp.kernel.builder import CACHE_LINE
-from treecomp.kernel.program import parts_of
 from treecomp.kernel.types import number_of
-from treecomp.kernel.values import Maths
 from treecomp.lowering import abi
 from treecomp.lowering.blocks import BLOCK_ROWS
 from treecomp.lowering.portable import lower_portable
@@ -27,14 +25,12 @@ def web_files(
 ) -> dict[Path, bytes]:
     """`mark` goes into each text file's opening comment. A `package.json` that is there already is its owner's."""
     kernel = lower_portable([forest], strategy, WEB.targets, [number_of(input)])
-    parts = (part for function in kernel.functions for part in parts_of(function))
     facts = {
         "forest": forest,
         "answers": abi.answers_of(forest),
         "Answer": Answer,
         "kernel": kernel,
         "parameters": [parameter.name for parameter in kernel.entries[0].parameters],
-        "maths": sorted({(part.symbol, part.function) for part in parts if isinstance(part, Maths)}),
         "input": input,
         "wasm_url": f"./{quote(path.name)}",
         "block_rows": BLOCK_ROWS,

@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 
 from treecomp.kernel.target import Target
 from treecomp.kernel.types import Type
-from treecomp.kernel.values import Name, Value, expression
+from treecomp.kernel.values import Maths, Name, Value, expression
 
 
 @expression
@@ -125,6 +125,12 @@ class Kernel:
         for entry in self.entries:
             visit(entry)
         return list(found)
+
+    @property
+    def maths_symbols(self) -> dict[str, str]:
+        """Each function of the C library that it calls, with that function's name for doubles."""
+        parts = (part for function in self.functions for part in parts_of(function))
+        return dict(sorted((part.symbol, part.function) for part in parts if isinstance(part, Maths)))
 
 
 def parts_of(function: Function) -> Iterator[Value | Statement]:
