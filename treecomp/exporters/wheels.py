@@ -11,7 +11,6 @@ import zipfile
 from dataclasses import replace
 from itertools import combinations
 from pathlib import Path, PurePosixPath
-from typing import Any
 
 from treecomp.atomic import replacing
 from treecomp.backends import linking
@@ -143,7 +142,7 @@ def _forms(forest: Forest) -> list[Form]:
     return [Form(frozenset(narrow)) for size in sizes for narrow in combinations(groups, size)]
 
 
-def _entry_names(kernel: Kernel, forms: list[Form]) -> dict[Form, dict[int, Any]]:
+def _entry_names(kernel: Kernel, forms: list[Form]) -> dict[Form, dict[int, str]]:
     entries = iter(kernel.entries)
     return {form: {row_type.size: next(entries).name for row_type in abi.ROW_TYPES} for form in forms}
 
