@@ -31,6 +31,7 @@ MAY_IMPORT = {
     "runtime": set(),
     "templates": set(),
     **{name: set() for name in sorted(_COMMON)},
+    "threads": {"forks"},
 }
 
 
