@@ -1,6 +1,7 @@
 """What depends on the system or the CPU. `make platforms` runs this on Windows and on ARM, beside the zoo."""
 
 import json
+import os
 import platform
 import subprocess
 import sys
@@ -85,9 +86,9 @@ def test_this_platforms_catboost_gives_the_same_margins(name):
     assert_as_library(margins, library.predict(rows), multiplies=name == "cat12_scale_bias")
 
 
-def test_the_c_back_end_builds_and_loads_a_library(monkeypatch):
-    pytest.importorskip("ziglang")  # which brings Clang
-    monkeypatch.setenv("CC", f'"{sys.executable}" -m ziglang cc')
+@pytest.mark.skipif(IS_ARM, reason="under QEMU, the C compiler is the host's")
+@pytest.mark.skipif(sys.platform == "win32" and "CC" not in os.environ, reason="needs a C compiler, named in CC")
+def test_the_c_back_end_builds_and_loads_a_library():
     booster = lightgbm.train({"verbose": -1}, lightgbm.Dataset(ROWS, TARGET), 10)
     assert_same_bits(treecomp.compile(booster, backend="c").predict(ROWS), booster.predict(ROWS))
 
