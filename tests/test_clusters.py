@@ -53,7 +53,7 @@ def test_spark_gives_the_local_answers(model, monkeypatch, tmp_path):
             .toPandas()
             .sort_values("index")
         )
-        exec(examples("deploying.md", "python")[1], names := {"dask_frame": dd.from_pandas(X, 2), "spark_frame": frame})
+        exec(examples("deploying.md", "python")[2], names := {"dask_frame": dd.from_pandas(X, 2), "spark_frame": frame})
         assert (len(names["scores"].compute()), names["scored"].count()) == (len(X), len(X))
     assert list(found) == ["index", *X, "prediction", "margin"]
     assert found["prediction"].tolist() == model.predict(X).tolist()

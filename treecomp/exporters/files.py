@@ -157,7 +157,7 @@ def _platform(suffix: str, target: TargetName | None) -> Platform:
     if target is None and suffix not in (".dll", ".dylib"):
         return this_platform()
     if suffix not in _BINARIES:
-        raise InputError(f"a target is for a .o file or a library, and not for a {suffix} file")
+        raise InputError(f"a target is for a .o file or a library, not a {suffix} file; a header suits any CPU")
     name = target or this_cpu()
     platform = named_platform(name, suffix)
     if platform is None or suffix not in (".o", platform.library_suffix):
