@@ -4,6 +4,8 @@ import ctypes
 import functools
 import sys
 
+LIBRARY_SUFFIX = {"win32": ".dll", "darwin": ".dylib"}.get(sys.platform, ".so")  # of any shared library here
+
 
 @functools.cache
 def c_library() -> ctypes.CDLL:

@@ -14,6 +14,7 @@ import cffi
 
 from treecomp.backends.c_printer import print_c
 from treecomp.backends.native import SYMBOL_PREFIX, NativeCode
+from treecomp.c_library import LIBRARY_SUFFIX
 from treecomp.errors import BuildError
 from treecomp.forks import delaying_forks
 from treecomp.kernel.program import Kernel
@@ -28,7 +29,7 @@ def build(kernel: Kernel) -> NativeCode:
     with ExitStack() as clean_up:
         folder = clean_up.enter_context(tempfile.TemporaryDirectory(prefix="treecomp-", ignore_cleanup_errors=True))
         # The loader knows a library by its path, even once the file is gone, so no path may come up twice.
-        library = Path(folder, uuid.uuid4().hex + (".dll" if _ON_WINDOWS else ".so"))
+        library = Path(folder, uuid.uuid4().hex + LIBRARY_SUFFIX)
         source = Path(folder, "kernel.c")
         source.write_text(print_c(kernel, "in_process.c.j2", SYMBOL_PREFIX), "ascii")
         level = "-O2" if kernel.worth_optimizing else "-O0"

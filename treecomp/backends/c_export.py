@@ -53,5 +53,5 @@ def _needs(kernel: Kernel) -> dict[str, bool]:
         "uses_doubles": F64 in types,
         "uses_floats": F32 in types,
         "does_float_arithmetic": any(isinstance(part, v.Binary) and part.number.kind == "f" for part in parts),
-        "uses_maths": bool(kernel.maths_symbols),
+        "uses_maths": any(isinstance(part, v.Maths) for part in parts),
     }

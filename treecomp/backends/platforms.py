@@ -1,11 +1,11 @@
 """The machines that object files and libraries can be built for."""
 
 import platform
-import sys
 import sysconfig
 from dataclasses import dataclass
 from typing import cast
 
+from treecomp.c_library import LIBRARY_SUFFIX
 from treecomp.choices import TargetName
 from treecomp.kernel.target import AVX2, AVX512, AVX512_VBMI, NEON, PORTABLE, SSE4, WASM_SIMD, Target
 
@@ -99,6 +99,6 @@ def this_platform() -> Platform:
     return Platform(
         "",
         targets=_TARGETS.get(this_cpu(), (PORTABLE,)),
-        library_suffix={"win32": ".dll", "darwin": ".dylib"}.get(sys.platform, ".so"),
+        library_suffix=LIBRARY_SUFFIX,
         wheel_tag=sysconfig.get_platform().replace("-", "_").replace(".", "_"),
     )

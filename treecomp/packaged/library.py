@@ -7,6 +7,7 @@ from collections.abc import Sequence
 from operator import itemgetter
 from typing import Any
 
+from treecomp.c_library import LIBRARY_SUFFIX
 from treecomp.ir import Array
 from treecomp.predict.launcher import Entry
 
@@ -16,9 +17,8 @@ PREFIX = "kernel_"
 
 @functools.cache
 def _library() -> ctypes.CDLL:
-    suffix = {"win32": ".dll", "darwin": ".dylib"}.get(sys.platform, ".so")
     folder = sys.modules[__spec__.parent or ""].__path__[0]
-    return ctypes.CDLL(f"{folder}/{STEM}{suffix}")
+    return ctypes.CDLL(f"{folder}/{STEM}{LIBRARY_SUFFIX}")
 
 
 def entry(name: str, parameters: Sequence[str]) -> Entry:
